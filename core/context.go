@@ -11,8 +11,8 @@ import (
 	"github.com/purecuda/purecuda/core/internal/relaxed"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
+	"github.com/purecuda/purecuda/internal/cthread"
 	"github.com/purecuda/purecuda/internal/life"
-	"github.com/purecuda/purecuda/internal/osthread"
 )
 
 type handleLink = bridge.Link[life.Handle]
@@ -34,7 +34,7 @@ type scope struct {
 	green   cuda.GreenCtx
 	// lock is not nil for a green context, which one thread may use at a time. It
 	// is taken before any other lock in this package.
-	lock *osthread.Mutex
+	lock *cthread.Mutex
 
 	owner             *Context
 	lent              *Context // works for as long as the context lives

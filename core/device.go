@@ -9,9 +9,9 @@ import (
 	"unsafe"
 
 	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/internal/cthread"
 	"github.com/purecuda/purecuda/internal/ffi"
 	"github.com/purecuda/purecuda/internal/life"
-	"github.com/purecuda/purecuda/internal/osthread"
 )
 
 // Device is one GPU. There is one *Device for each, so they can be compared, and
@@ -131,7 +131,7 @@ func (d *Device) usable() error {
 	switch {
 	case d == nil || d.machine == nil:
 		return life.Closed("device")
-	case osthread.InCallback():
+	case cthread.InCallback():
 		return ErrInCallback
 	}
 	return nil

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/purecuda/purecuda/cuda"
-	"github.com/purecuda/purecuda/internal/osthread"
+	"github.com/purecuda/purecuda/internal/cthread"
 )
 
 // Version is a CUDA version, such as 13.0.
@@ -27,7 +27,7 @@ func (v Version) Compare(w Version) int {
 // CUDAVersion returns the newest CUDA version that the installed driver
 // supports. It needs no GPU.
 func CUDAVersion() (Version, error) {
-	if osthread.InCallback() {
+	if cthread.InCallback() {
 		return Version{}, ErrInCallback
 	}
 	var encoded int32
@@ -47,7 +47,7 @@ func (l *lazy[T]) get(build func() (*T, error)) (*T, error) {
 	if value := l.value.Load(); value != nil {
 		return value, nil
 	}
-	if osthread.InCallback() {
+	if cthread.InCallback() {
 		return nil, ErrInCallback
 	}
 	l.mu.Lock()
@@ -73,7 +73,7 @@ var theMachine lazy[machine]
 
 // driver initialises the driver, for a caller that is about to use it.
 func driver() (*machine, error) {
-	if osthread.InCallback() {
+	if cthread.InCallback() {
 		return nil, ErrInCallback
 	}
 	return theMachine.get(startDriver)

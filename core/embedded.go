@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/purecuda/purecuda/cuda"
-	"github.com/purecuda/purecuda/internal/bundle"
+	"github.com/purecuda/purecuda/internal/code/bundle"
 	"github.com/purecuda/purecuda/internal/life"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
+	"github.com/purecuda/purecuda/internal/cthread"
 	"github.com/purecuda/purecuda/internal/life"
-	"github.com/purecuda/purecuda/internal/osthread"
 )
 
 var (
@@ -18,7 +18,7 @@ var (
 	// record. The capture is unharmed.
 	ErrCapturing = bridge.ErrCapturing
 	// ErrInCallback is the error for a call made from a host callback.
-	ErrInCallback = osthread.ErrInCallback
+	ErrInCallback = cthread.ErrInCallback
 	// ErrOutOfMemory is matched by every failure for want of GPU or pinned
 	// memory. The program can go on. See [OutOfMemoryError] for the sizes.
 	ErrOutOfMemory error = cuda.ErrOutOfMemory

@@ -8,7 +8,7 @@ import (
 
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
-	"github.com/purecuda/purecuda/internal/osthread"
+	"github.com/purecuda/purecuda/internal/cthread"
 )
 
 // express is a lane for one launch, copy or fill at a time that takes no hold on
@@ -76,7 +76,7 @@ func (q *queue) LeaveExpress() { q.express.leave() }
 
 // enterExpress returns the stream's queue with the caller in its lane, or else nil.
 func (s *Stream) enterExpress() *queue {
-	if s == nil || s.queue == nil || osthread.InCallback() || !s.queue.EnterExpress() {
+	if s == nil || s.queue == nil || cthread.InCallback() || !s.queue.EnterExpress() {
 		return nil
 	}
 	if !s.state().Usable() {

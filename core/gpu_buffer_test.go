@@ -17,7 +17,7 @@ import (
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/cuda"
-	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/testing/gputest"
 )
 
 func noise(seed byte, size int) []byte {

@@ -17,7 +17,7 @@ import (
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/jit"
 	"github.com/purecuda/purecuda/cuda"
-	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/testing/gputest"
 )
 
 // saxpyOnce allocates, copies, launches, checks and frees on a stream of its own.

@@ -15,9 +15,9 @@ import (
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/cuda"
-	"github.com/purecuda/purecuda/internal/gputest"
 	"github.com/purecuda/purecuda/internal/hostfn"
-	"github.com/purecuda/purecuda/internal/testenv"
+	"github.com/purecuda/purecuda/internal/testing/gputest"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
 func TestGPUStreamOptions(t *testing.T) {

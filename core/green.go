@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/purecuda/purecuda/cuda"
-	"github.com/purecuda/purecuda/internal/osthread"
+	"github.com/purecuda/purecuda/internal/cthread"
 )
 
 // GreenContextOptions configures a green context.
@@ -58,11 +58,11 @@ func (d *Device) NewGreenContext(groups []SMs, options *GreenContextOptions) (*C
 }
 
 // greenLocks has one lock for each green context, however often it is borrowed.
-var greenLocks sync.Map // cuda.Context → *osthread.Mutex
+var greenLocks sync.Map // cuda.Context → *cthread.Mutex
 
-func greenLock(handle cuda.Context) *osthread.Mutex {
-	lock, _ := greenLocks.LoadOrStore(handle, new(osthread.Mutex))
-	return lock.(*osthread.Mutex)
+func greenLock(handle cuda.Context) *cthread.Mutex {
+	lock, _ := greenLocks.LoadOrStore(handle, new(cthread.Mutex))
+	return lock.(*cthread.Mutex)
 }
 
 func (c *scope) destroyGreen() error {

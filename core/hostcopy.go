@@ -7,9 +7,9 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/purecuda/purecuda/core/internal/bulk"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
-	"github.com/purecuda/purecuda/internal/bulk"
 	"github.com/purecuda/purecuda/internal/plain"
 )
 

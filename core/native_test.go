@@ -13,8 +13,8 @@ import (
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/ffi"
-	"github.com/purecuda/purecuda/internal/gputest"
-	"github.com/purecuda/purecuda/internal/standin"
+	"github.com/purecuda/purecuda/internal/testing/gputest"
+	"github.com/purecuda/purecuda/internal/testing/standin"
 )
 
 // nativeHook is what the C function nativeFunc does with its argument.

@@ -8,7 +8,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/purecuda/purecuda/internal/objfile"
+	"github.com/purecuda/purecuda/internal/code/objfile"
 )
 
 // Format is the kind of an [ObjectCode]. The zero Format is none of them.

@@ -5,8 +5,8 @@ import (
 	"math"
 
 	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/internal/code/objfile"
 	"github.com/purecuda/purecuda/internal/kargs"
-	"github.com/purecuda/purecuda/internal/objfile"
 )
 
 // Param is where a parameter lies among a kernel's parameters, in bytes.

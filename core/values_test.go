@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
-	"github.com/purecuda/purecuda/internal/apitest"
+	"github.com/purecuda/purecuda/internal/testing/apitest"
 )
 
 func TestZeroValues(t *testing.T) {

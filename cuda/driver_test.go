@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/purecuda/purecuda/internal/ffi/bindtest"
-	"github.com/purecuda/purecuda/internal/testenv"
+	"github.com/purecuda/purecuda/internal/testing/bindtest"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
 func TestMissingSymbolFailsOnlyItsOwnCall(t *testing.T) {

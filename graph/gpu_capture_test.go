@@ -15,8 +15,8 @@ import (
 	"github.com/purecuda/purecuda/core/jit"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/graph"
-	"github.com/purecuda/purecuda/internal/gputest"
-	"github.com/purecuda/purecuda/internal/testenv"
+	"github.com/purecuda/purecuda/internal/testing/gputest"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
 var modes = map[string]graph.Mode{"relaxed": graph.Relaxed, "threadlocal": graph.ThreadLocal, "global": graph.Global}

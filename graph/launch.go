@@ -8,8 +8,8 @@ import (
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
+	"github.com/purecuda/purecuda/internal/cthread"
 	"github.com/purecuda/purecuda/internal/life"
-	"github.com/purecuda/purecuda/internal/osthread"
 )
 
 // launchSite is a held stream that was launched on, or zero. The driver runs an
@@ -69,7 +69,7 @@ func (e *Exec) Launch(stream *core.Stream) error {
 // relaunch repeats a launch on the same stream, which may be nil, without taking
 // holds: the executable has one on the stream, and is destroyed under its lock.
 func (e *Exec) relaunch(s *bridge.Stream) (launched bool, err error) {
-	if s == nil || !e.state().Usable() || osthread.InCallback() {
+	if s == nil || !e.state().Usable() || cthread.InCallback() {
 		return false, nil
 	}
 	x := e.executable

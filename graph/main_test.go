@@ -16,7 +16,7 @@ import (
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/jit"
 	"github.com/purecuda/purecuda/graph"
-	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/testing/gputest"
 )
 
 // mayLeak is in the environment of a child process that loses resources on purpose.

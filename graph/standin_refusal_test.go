@@ -11,9 +11,9 @@ import (
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/graph"
-	"github.com/purecuda/purecuda/internal/apitest"
-	"github.com/purecuda/purecuda/internal/gputest"
-	"github.com/purecuda/purecuda/internal/standin"
+	"github.com/purecuda/purecuda/internal/testing/apitest"
+	"github.com/purecuda/purecuda/internal/testing/gputest"
+	"github.com/purecuda/purecuda/internal/testing/standin"
 )
 
 func TestBadInput(t *testing.T) {

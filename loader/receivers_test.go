@@ -3,7 +3,7 @@ package loader_test
 import (
 	"testing"
 
-	"github.com/purecuda/purecuda/internal/apitest"
+	"github.com/purecuda/purecuda/internal/testing/apitest"
 	"github.com/purecuda/purecuda/loader"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/purecuda/purecuda/internal/ffi/bindtest"
+	"github.com/purecuda/purecuda/internal/testing/bindtest"
 )
 
 func TestEachProcessListHasItsOwnElement(t *testing.T) {

@@ -3,7 +3,7 @@
 package nvrtc
 
 import (
-	"github.com/purecuda/purecuda/internal/ffi/bindtest"
+	"github.com/purecuda/purecuda/internal/testing/bindtest"
 )
 
 var generated = bindtest.Package{

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/purecuda/purecuda/internal/ffi/bindtest"
+	"github.com/purecuda/purecuda/internal/testing/bindtest"
 )
 
 func TestRealLibrary(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/jit"
-	"github.com/purecuda/purecuda/internal/testenv"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
 const storeKernel = "extern \"C\" __global__ void store(int *p) { *p = 4242; }\n"

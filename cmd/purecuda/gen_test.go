@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
-	"github.com/purecuda/purecuda/internal/bundle"
-	"github.com/purecuda/purecuda/internal/testenv"
+	"github.com/purecuda/purecuda/internal/code/bundle"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
 // A project is a user's module that depends on this checkout.

@@ -15,10 +15,10 @@ import (
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/checkpoint"
 	"github.com/purecuda/purecuda/cuda"
-	"github.com/purecuda/purecuda/internal/apitest"
-	"github.com/purecuda/purecuda/internal/standin"
-	"github.com/purecuda/purecuda/internal/standin/nvmlstandin"
-	"github.com/purecuda/purecuda/internal/testenv"
+	"github.com/purecuda/purecuda/internal/testing/apitest"
+	"github.com/purecuda/purecuda/internal/testing/standin"
+	"github.com/purecuda/purecuda/internal/testing/standin/nvmlstandin"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 	"github.com/purecuda/purecuda/loader"
 )
 

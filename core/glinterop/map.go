@@ -11,7 +11,7 @@ import (
 	"github.com/purecuda/purecuda/core/texture"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
-	"github.com/purecuda/purecuda/internal/osthread"
+	"github.com/purecuda/purecuda/internal/cthread"
 	"github.com/purecuda/purecuda/internal/plain"
 )
 
@@ -103,7 +103,7 @@ func mapTo[R io.Closer](stream *core.Stream, r *Resource, image bool, wrap func(
 		}))
 		if mapped {
 			r.endOn(s)
-			r.thread = osthread.ID()
+			r.thread = cthread.ID()
 			r.mapping.Store(m)
 		}
 		if err == nil {

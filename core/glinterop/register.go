@@ -9,8 +9,8 @@ import (
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
+	"github.com/purecuda/purecuda/internal/cthread"
 	"github.com/purecuda/purecuda/internal/life"
-	"github.com/purecuda/purecuda/internal/osthread"
 )
 
 // Target is the kind of an OpenGL image. Its values are OpenGL's own, so the
@@ -115,7 +115,7 @@ func register(in *core.Context, what object, options *Options, call func(*cuda.G
 	}
 	var holds life.Holds
 	defer holds.Release()
-	r := &Resource{object: what, dev: in.Device(), thread: osthread.ID()}
+	r := &Resource{object: what, dev: in.Device(), thread: cthread.ID()}
 	if r.scope, err = bridge.HoldScope(&holds, in); err != nil {
 		return nil, err
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
+	"github.com/purecuda/purecuda/internal/cthread"
 	"github.com/purecuda/purecuda/internal/life"
-	"github.com/purecuda/purecuda/internal/osthread"
 )
 
 // Resource is an OpenGL buffer or image that is registered with CUDA.
@@ -93,7 +93,7 @@ func (r *Resource) Close() error {
 	if r == nil {
 		return nil
 	}
-	if osthread.InCallback() {
+	if cthread.InCallback() {
 		return core.ErrInCallback
 	}
 	r.mu.Lock()
@@ -196,7 +196,7 @@ var errCannotTell = fmt.Errorf("this driver cannot tell whether the OpenGL conte
 // of it leaves the object mapped for good.
 func (r *Resource) checkThread(by caller) error {
 	switch {
-	case osthread.ID() == r.thread:
+	case cthread.ID() == r.thread:
 		return nil
 	case by == byRelease:
 		return errElsewhere

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/purecuda/purecuda/core"
-	"github.com/purecuda/purecuda/internal/gpuarch"
+	"github.com/purecuda/purecuda/internal/code/gpuarch"
 )
 
 // resolveTarget checks an architecture and an output format, and fills in the

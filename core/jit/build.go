@@ -8,7 +8,7 @@ import (
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/cuda"
-	"github.com/purecuda/purecuda/internal/gpuarch"
+	"github.com/purecuda/purecuda/internal/code/gpuarch"
 )
 
 // Build compiles source for dev, as [Compile] does, and loads it with [core.Load].

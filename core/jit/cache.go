@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/purecuda/purecuda/core"
-	"github.com/purecuda/purecuda/internal/stopped"
+	"github.com/purecuda/purecuda/core/internal/stopped"
 )
 
 // A Cache stores the results of compiles and links. [MemoryCache] and [DiskCache]

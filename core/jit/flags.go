@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/purecuda/purecuda/core"
-	"github.com/purecuda/purecuda/internal/gpuarch"
+	"github.com/purecuda/purecuda/internal/code/gpuarch"
 )
 
 // Flags returns the flags that o stands for: NVRTC's for CUDA C++, NVVM's for

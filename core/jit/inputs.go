@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/purecuda/purecuda/core"
-	"github.com/purecuda/purecuda/internal/gpuarch"
-	"github.com/purecuda/purecuda/internal/objfile"
+	"github.com/purecuda/purecuda/internal/code/gpuarch"
+	"github.com/purecuda/purecuda/internal/code/objfile"
 )
 
 var errUnlinkable = errors.New("the inputs cannot be linked")

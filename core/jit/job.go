@@ -10,9 +10,9 @@ import (
 	"sync"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/internal/stopped"
 	"github.com/purecuda/purecuda/internal/cthread"
 	"github.com/purecuda/purecuda/internal/ffi"
-	"github.com/purecuda/purecuda/internal/stopped"
 )
 
 // A job is a compile or a link that has been checked and is ready to run. Its

@@ -10,7 +10,7 @@ import (
 	"sync"
 
 	"github.com/purecuda/purecuda/core"
-	"github.com/purecuda/purecuda/internal/gpuarch"
+	"github.com/purecuda/purecuda/internal/code/gpuarch"
 	"github.com/purecuda/purecuda/loader"
 )
 

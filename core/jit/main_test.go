@@ -3,7 +3,7 @@ package jit_test
 import (
 	"testing"
 
-	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/testing/gputest"
 )
 
 func TestMain(m *testing.M) { gputest.Main(m) }

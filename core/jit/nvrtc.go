@@ -10,9 +10,9 @@ import (
 	"sync"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/internal/code/gpuarch"
 	"github.com/purecuda/purecuda/internal/cthread"
 	"github.com/purecuda/purecuda/internal/ffi"
-	"github.com/purecuda/purecuda/internal/gpuarch"
 	"github.com/purecuda/purecuda/loader"
 	"github.com/purecuda/purecuda/nvrtc"
 )

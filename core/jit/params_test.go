@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core/jit"
-	"github.com/purecuda/purecuda/internal/objfile"
+	"github.com/purecuda/purecuda/internal/code/objfile"
 )
 
 // Launches rely on this count where the driver cannot give it.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/purecuda/purecuda/internal/objfile"
+	"github.com/purecuda/purecuda/internal/code/objfile"
 )
 
 const byteOrderMark = "\uFEFF"

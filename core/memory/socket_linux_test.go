@@ -14,7 +14,7 @@ import (
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/memory"
-	"github.com/purecuda/purecuda/internal/apitest"
+	"github.com/purecuda/purecuda/internal/testing/apitest"
 )
 
 func connected(t *testing.T, kind int) (from, to end) {

@@ -13,8 +13,8 @@ import (
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/memory"
 	"github.com/purecuda/purecuda/cuda"
-	"github.com/purecuda/purecuda/internal/gputest"
-	"github.com/purecuda/purecuda/internal/standin"
+	"github.com/purecuda/purecuda/internal/testing/gputest"
+	"github.com/purecuda/purecuda/internal/testing/standin"
 )
 
 // accessAt asks the driver what a device may do at an address.

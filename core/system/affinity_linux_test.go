@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/purecuda/purecuda/internal/standin/nvmlstandin"
+	"github.com/purecuda/purecuda/internal/testing/standin/nvmlstandin"
 )
 
 func TestWithCPUAffinity(t *testing.T) {

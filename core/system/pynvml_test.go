@@ -21,8 +21,8 @@ import (
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/system"
-	"github.com/purecuda/purecuda/internal/standin/nvmlstandin"
-	"github.com/purecuda/purecuda/internal/testenv"
+	"github.com/purecuda/purecuda/internal/testing/standin/nvmlstandin"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 	"github.com/purecuda/purecuda/nvml"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/system"
-	"github.com/purecuda/purecuda/internal/apitest"
-	"github.com/purecuda/purecuda/internal/standin/nvmlstandin"
+	"github.com/purecuda/purecuda/internal/testing/apitest"
+	"github.com/purecuda/purecuda/internal/testing/standin/nvmlstandin"
 )
 
 func TestNilAndZeroValues(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"iter"
 	"time"
 
+	"github.com/purecuda/purecuda/core/internal/stopped"
 	"github.com/purecuda/purecuda/internal/life"
-	"github.com/purecuda/purecuda/internal/stopped"
 	"github.com/purecuda/purecuda/nvml"
 )
 

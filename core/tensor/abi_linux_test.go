@@ -16,7 +16,7 @@ import (
 
 	"github.com/purecuda/purecuda/core/tensor"
 	"github.com/purecuda/purecuda/internal/ffi"
-	"github.com/purecuda/purecuda/internal/testenv"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
 func TestLayoutsMatchTheHeader(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/tensor"
-	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/testing/gputest"
 )
 
 func TestArrayInterfaceBothWays(t *testing.T) {

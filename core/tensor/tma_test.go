@@ -14,8 +14,8 @@ import (
 	"github.com/purecuda/purecuda/core/jit"
 	"github.com/purecuda/purecuda/core/tensor"
 	"github.com/purecuda/purecuda/graph"
-	"github.com/purecuda/purecuda/internal/gputest"
-	"github.com/purecuda/purecuda/internal/testenv"
+	"github.com/purecuda/purecuda/internal/testing/gputest"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 	"github.com/purecuda/purecuda/loader"
 )
 

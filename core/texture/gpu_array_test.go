@@ -13,7 +13,7 @@ import (
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/texture"
 	"github.com/purecuda/purecuda/graph"
-	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/testing/gputest"
 )
 
 func TestGPUCopies(t *testing.T) { checkCopies(t, gputest.Stream(t)) }

@@ -10,8 +10,8 @@ import (
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/memory"
 	"github.com/purecuda/purecuda/core/texture"
-	"github.com/purecuda/purecuda/internal/gputest"
 	"github.com/purecuda/purecuda/internal/plain"
+	"github.com/purecuda/purecuda/internal/testing/gputest"
 )
 
 func TestMain(m *testing.M) { gputest.Main(m) }

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/purecuda/purecuda/core/texture"
-	"github.com/purecuda/purecuda/internal/apitest"
+	"github.com/purecuda/purecuda/internal/testing/apitest"
 )
 
 func TestNilAndZeroValues(t *testing.T) {

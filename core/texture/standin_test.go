@@ -14,9 +14,9 @@ import (
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/texture"
 	"github.com/purecuda/purecuda/cuda"
-	"github.com/purecuda/purecuda/internal/apitest"
-	"github.com/purecuda/purecuda/internal/gputest"
-	"github.com/purecuda/purecuda/internal/standin"
+	"github.com/purecuda/purecuda/internal/testing/apitest"
+	"github.com/purecuda/purecuda/internal/testing/gputest"
+	"github.com/purecuda/purecuda/internal/testing/standin"
 )
 
 // rig is the stand-in driver and a stream on its first device.

@@ -8,7 +8,7 @@ import (
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/tensor"
 	"github.com/purecuda/purecuda/cuda"
-	"github.com/purecuda/purecuda/internal/python"
+	"github.com/purecuda/purecuda/internal/testing/python"
 )
 
 // A library has Python for importing it, for a 3 by 2 array that counts from 0,

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/purecuda/purecuda/internal/standin/nvmlstandin"
+	"github.com/purecuda/purecuda/internal/testing/standin/nvmlstandin"
 	"github.com/purecuda/purecuda/nvml"
 )
 

@@ -18,7 +18,7 @@ import (
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/examples/plasma/effect"
-	"github.com/purecuda/purecuda/internal/headless"
+	"github.com/purecuda/purecuda/internal/testing/headless"
 )
 
 const width, height, frames = 1280, 720, 120

@@ -1,4 +1,6 @@
-// Package cthread runs functions on disposable threads with a large stack.
+// Package cthread deals with operating-system threads where C cares about them.
+// It tells them apart, for host callbacks, green contexts and OpenGL, and runs
+// functions on disposable ones with a large stack.
 //
 // C code runs on its thread's own stack, and that of a Go thread is whatever
 // ulimit and the C library made it: 8 MiB, 2 MiB, or as little as 128 KiB. A

@@ -7,9 +7,9 @@ import (
 	"runtime/debug"
 	"sync/atomic"
 
+	"github.com/purecuda/purecuda/internal/cthread"
 	"github.com/purecuda/purecuda/internal/ffi"
 	"github.com/purecuda/purecuda/internal/life"
-	"github.com/purecuda/purecuda/internal/osthread"
 )
 
 // Panic is a panic that was recovered from a host function.
@@ -88,7 +88,7 @@ func dispatch(data uintptr) uintptr {
 	if f.once {
 		Cancel(data)
 	}
-	osthread.RunCallback(f.run)
+	cthread.RunCallback(f.run)
 	return 0
 }
 

@@ -6,9 +6,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/purecuda/purecuda/internal/cthread"
 	"github.com/purecuda/purecuda/internal/ffi"
 	"github.com/purecuda/purecuda/internal/life"
-	"github.com/purecuda/purecuda/internal/osthread"
 )
 
 // fire calls the trampoline through C, as the driver does.
@@ -20,13 +20,13 @@ func fire(t *testing.T, data uintptr) {
 
 func TestOnceRunsOnceAsACallback(t *testing.T) {
 	var inCallback []bool
-	data := Once(func() { inCallback = append(inCallback, osthread.InCallback()) }, nil)
+	data := Once(func() { inCallback = append(inCallback, cthread.InCallback()) }, nil)
 	assert.Equal(t, 1, Pending())
 	fire(t, data)
 	fire(t, data)
 	assert.Equal(t, []bool{true}, inCallback)
 	assert.Zero(t, Pending())
-	assert.False(t, osthread.InCallback())
+	assert.False(t, cthread.InCallback())
 }
 
 func TestCancelledFunctionNeverRuns(t *testing.T) {

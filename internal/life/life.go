@@ -6,7 +6,7 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"github.com/purecuda/purecuda/internal/osthread"
+	"github.com/purecuda/purecuda/internal/cthread"
 )
 
 // ErrClosed is core.ErrClosed.
@@ -102,7 +102,7 @@ func (r *Ref) Close() error {
 }
 
 func (r *Ref) destroy() error {
-	if osthread.InCallback() {
+	if cthread.InCallback() {
 		go func() { Warn(r.destroy()) }()
 		return nil
 	}
@@ -148,8 +148,8 @@ func (h *Handle) Close() error {
 // Acquire adds a hold, which the caller gives up with h.Ref.Release. It fails
 // with closed if h is nil or closed, and always fails in a host callback.
 func (h *Handle) Acquire(closed Closed) error {
-	if osthread.InCallback() {
-		return osthread.ErrInCallback
+	if cthread.InCallback() {
+		return cthread.ErrInCallback
 	}
 	if h == nil || h.Ref == nil || !h.TryAcquire() {
 		return closed

@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/purecuda/purecuda/internal/cthread"
 	"github.com/purecuda/purecuda/internal/life"
-	"github.com/purecuda/purecuda/internal/osthread"
-	"github.com/purecuda/purecuda/internal/testenv"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
 // counted returns an open handle and the number of times it has been destroyed.
@@ -124,9 +124,9 @@ func TestCallbackCannotAcquireAndDestroysElsewhere(t *testing.T) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	inCallback := make(chan bool, 1)
-	h := life.Handle{Ref: life.New(func() error { inCallback <- osthread.InCallback(); return nil })}
-	osthread.RunCallback(func() {
-		assert.ErrorIs(t, h.Acquire("thing"), osthread.ErrInCallback)
+	h := life.Handle{Ref: life.New(func() error { inCallback <- cthread.InCallback(); return nil })}
+	cthread.RunCallback(func() {
+		assert.ErrorIs(t, h.Acquire("thing"), cthread.ErrInCallback)
 		assert.NoError(t, h.Ref.Close())
 		assert.False(t, <-inCallback)
 	})

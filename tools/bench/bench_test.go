@@ -15,9 +15,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
-	"github.com/purecuda/purecuda/internal/standin"
-	"github.com/purecuda/purecuda/internal/standin/nvmlstandin"
-	"github.com/purecuda/purecuda/internal/testenv"
+	"github.com/purecuda/purecuda/internal/testing/standin"
+	"github.com/purecuda/purecuda/internal/testing/standin/nvmlstandin"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
 // The benchmark starts its own program as the Go worker, which here is the test.

@@ -82,7 +82,7 @@ func emit(a *api) (map[string][]byte, error) {
 
 var importGroups = [][]string{
 	{"errors", "io/fs", "strconv", "structs", "unsafe"},
-	{modulePath + "/internal/ffi", modulePath + "/internal/ffi/bindtest", modulePath + "/loader"},
+	{modulePath + "/internal/ffi", modulePath + "/internal/testing/bindtest", modulePath + "/loader"},
 }
 
 // finish adds the package clause and the imports that body uses, and formats it.

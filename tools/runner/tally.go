@@ -10,7 +10,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/purecuda/purecuda/internal/testenv"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
 // An outcome is named as test2json names the action.

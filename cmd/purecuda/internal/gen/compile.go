@@ -12,8 +12,8 @@ import (
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/jit"
-	"github.com/purecuda/purecuda/internal/bundle"
-	"github.com/purecuda/purecuda/internal/gpuarch"
+	"github.com/purecuda/purecuda/internal/code/bundle"
+	"github.com/purecuda/purecuda/internal/code/gpuarch"
 	"github.com/purecuda/purecuda/loader"
 	"github.com/purecuda/purecuda/nvrtc"
 )

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/purecuda/purecuda/internal/bundle"
+	"github.com/purecuda/purecuda/internal/code/bundle"
 )
 
 const module = "github.com/purecuda/purecuda/"

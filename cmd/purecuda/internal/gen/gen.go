@@ -18,8 +18,8 @@ import (
 	"strings"
 
 	"github.com/purecuda/purecuda/core/jit"
-	"github.com/purecuda/purecuda/internal/bundle"
-	"github.com/purecuda/purecuda/internal/gpuarch"
+	"github.com/purecuda/purecuda/internal/code/bundle"
+	"github.com/purecuda/purecuda/internal/code/gpuarch"
 )
 
 // Options are all that the output depends on, besides the files and NVRTC.

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/purecuda/purecuda/core/jit"
-	"github.com/purecuda/purecuda/internal/gpuarch"
+	"github.com/purecuda/purecuda/internal/code/gpuarch"
 )
 
 // Debug information leaves out two things that bindings need: whether an enum is

@@ -14,10 +14,10 @@ import (
 	"github.com/purecuda/purecuda/core/texture"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/graph"
-	"github.com/purecuda/purecuda/internal/apitest"
-	"github.com/purecuda/purecuda/internal/bundle"
-	"github.com/purecuda/purecuda/internal/gputest"
-	"github.com/purecuda/purecuda/internal/standin"
+	"github.com/purecuda/purecuda/internal/code/bundle"
+	"github.com/purecuda/purecuda/internal/testing/apitest"
+	"github.com/purecuda/purecuda/internal/testing/gputest"
+	"github.com/purecuda/purecuda/internal/testing/standin"
 )
 
 func TestMain(m *testing.M) { gputest.Main(m) }

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/purecuda/purecuda/internal/testenv"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) {

@@ -1,0 +1,91 @@
+package cthread
+
+import (
+	"errors"
+	"runtime"
+	"sync"
+	"sync/atomic"
+)
+
+// ErrInCallback refuses a CUDA call made from a host callback.
+var ErrInCallback = errors.New("a host callback must not call CUDA; hand the work to another goroutine and do not wait for it")
+
+var (
+	callbacks atomic.Int32 // how many threads are in callers
+	callers   sync.Map     // thread ID → struct{}
+)
+
+// ID identifies the thread of a goroutine that is locked to it.
+func ID() int64 { return id() }
+
+// RunCallback runs fn, during which [InCallback] is true on this thread. The
+// goroutine must be locked to its thread, as it is when C has called Go.
+func RunCallback(fn func()) {
+	thread := id()
+	callers.Store(thread, struct{}{})
+	callbacks.Add(1)
+	defer func() {
+		callbacks.Add(-1)
+		callers.Delete(thread)
+	}()
+	fn()
+}
+
+// InCallback reports whether the caller runs inside [RunCallback]. It costs one
+// atomic load while no callback is running.
+func InCallback() bool {
+	return callbacks.Load() != 0 && isCaller()
+}
+
+func isCaller() bool {
+	// An unlocked goroutine can move between reading its thread's ID and the
+	// look-up, and a callback can start on the thread it left.
+	thread := id()
+	_, found := callers.Load(thread)
+	return found && thread == id()
+}
+
+// Mutex is a lock that the goroutine holding it may take again. The holder is
+// locked to its thread; those waiting are not.
+type Mutex struct {
+	mu     sync.Mutex
+	holder atomic.Int64
+	depth  int
+}
+
+// Held reports whether the calling goroutine holds m.
+func (m *Mutex) Held() bool {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	return m.holder.Load() == id()
+}
+
+// Lock waits until no other goroutine holds m.
+func (m *Mutex) Lock() {
+	if !m.Held() {
+		m.mu.Lock()
+		runtime.LockOSThread()
+		m.holder.Store(id())
+	}
+	m.depth++
+}
+
+// TryLock locks m if nobody holds it, and reports whether it did.
+func (m *Mutex) TryLock() bool {
+	if !m.mu.TryLock() {
+		return false
+	}
+	runtime.LockOSThread()
+	m.holder.Store(id())
+	m.depth++
+	return true
+}
+
+// Unlock undoes one Lock.
+func (m *Mutex) Unlock() {
+	if m.depth--; m.depth == 0 {
+		m.holder.Store(0)
+		runtime.UnlockOSThread()
+		m.mu.Unlock()
+	}
+}

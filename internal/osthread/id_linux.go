@@ -1,5 +1,0 @@
-package osthread
-
-import "syscall"
-
-func id() int64 { return int64(syscall.Gettid()) }

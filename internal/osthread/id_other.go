@@ -1,6 +1,0 @@
-//go:build !linux && !windows
-
-package osthread
-
-// There is no CUDA on these systems, so no callback or context to tell apart.
-func id() int64 { return 1 }

@@ -1,5 +1,0 @@
-package osthread
-
-import "golang.org/x/sys/windows"
-
-func id() int64 { return int64(windows.GetCurrentThreadId()) }

@@ -1,0 +1,150 @@
+// Package gputest gives tests a GPU, or skips them, and fails a run that leaks.
+package gputest
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+	"unsafe"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/jit"
+	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
+)
+
+// Main is a TestMain that fails if a resource is still open when the tests have
+// passed, and shows where it was made.
+func Main(m *testing.M) {
+	live := core.TrackResources()
+	code := m.Run()
+	// Some frees finish in the background.
+	for deadline := time.Now().Add(3 * time.Second); code == 0 && live.Count() > 0; time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			fmt.Println("FAIL: the tests left resources open")
+			_ = live.WriteTo(os.Stdout, 1)
+			code = 1
+		}
+	}
+	os.Exit(code)
+}
+
+// Device returns the first GPU, or skips the test.
+func Device(t testing.TB) *core.Device {
+	t.Helper()
+	dev, err := core.GetDevice(0)
+	if err != nil {
+		testenv.NoGPU(t, err)
+	}
+	return dev
+}
+
+// NeedDriver skips the test unless the driver supports CUDA major.minor.
+func NeedDriver(t testing.TB, major, minor int) {
+	t.Helper()
+	Device(t)
+	version, err := core.CUDAVersion()
+	require.NoError(t, err)
+	if !version.AtLeast(major, minor) {
+		testenv.Unsupported(t, "needs a CUDA %d.%d driver, and this is %v", major, minor, version)
+	}
+}
+
+// NeedCapability skips the test unless the GPU has compute capability major.minor.
+func NeedCapability(t testing.TB, major, minor int) {
+	t.Helper()
+	if have := Device(t).ComputeCapability(); !have.AtLeast(major, minor) {
+		testenv.Unsupported(t, "needs compute capability %d.%d, and this GPU has %v", major, minor, have)
+	}
+}
+
+// Keep returns a function that fails the test on an error, and otherwise has the
+// value closed when the test ends.
+//
+//	x := gputest.Keep(core.Alloc[int32](stream, n))(t)
+func Keep[T interface{ Close() error }](value T, err error) func(testing.TB) T {
+	return func(t testing.TB) T {
+		t.Helper()
+		require.NoError(t, err)
+		t.Cleanup(func() { assert.NoError(t, value.Close()) })
+		return value
+	}
+}
+
+// Stream returns a new stream on [Device], closed when the test ends.
+func Stream(t testing.TB) *core.Stream {
+	t.Helper()
+	return Keep(Device(t).NewStream(nil))(t)
+}
+
+// Library compiles source for [Device]. It is closed when the test ends.
+func Library(t testing.TB, source string) *core.Library {
+	t.Helper()
+	return Keep(jit.Build(t.Context(), Device(t), source, nil))(t)
+}
+
+// Kernel returns a kernel of source, already loaded onto [Device].
+func Kernel(t testing.TB, source, name string) *core.Kernel {
+	t.Helper()
+	return KernelOf(t, Library(t, source), name)
+}
+
+// KernelOf returns a kernel of lib, already loaded onto [Device].
+func KernelOf(t testing.TB, lib *core.Library, name string) *core.Kernel {
+	t.Helper()
+	kernel := Keep(lib.Kernel(name))(t)
+	_, err := kernel.Params(Device(t))
+	require.NoError(t, err)
+	return kernel
+}
+
+// Sync waits for the stream, for half a minute at most.
+func Sync(t testing.TB, stream *core.Stream) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	defer cancel()
+	require.NoError(t, stream.Sync(ctx))
+}
+
+// Download returns the elements of a buffer.
+func Download[T any](t testing.TB, stream *core.Stream, buffer *core.Buffer[T]) []T {
+	t.Helper()
+	Sync(t, stream)
+	elements := make([]T, buffer.Len())
+	require.NoError(t, buffer.CopyToHost(stream, elements))
+	return elements
+}
+
+// Pause holds up the stream's later work until resume is called or the test
+// ends. After 20 seconds it fails the test and resumes. Loading a kernel, and
+// freeing memory that is not from a pool, can wait for a paused stream.
+func Pause(t testing.TB, stream *core.Stream) (resume func()) {
+	t.Helper()
+	var flag unsafe.Pointer // never freed, since that would wait for other paused streams
+	require.NoError(t, stream.Do(func(handle cuda.Stream) error {
+		if err := cuda.MemHostAlloc(&flag, 4, cuda.MemHostAllocPortable); err != nil {
+			return err
+		}
+		atomic.StoreUint32((*uint32)(flag), 0)
+		return cuda.StreamWaitValue32(handle, cuda.DevicePtr(uintptr(flag)), 1, uint32(cuda.StreamWaitValueEQ))
+	}))
+	resume = sync.OnceFunc(func() { atomic.StoreUint32((*uint32)(flag), 1) })
+	watchdog := time.AfterFunc(20*time.Second, func() {
+		if atomic.LoadUint32((*uint32)(flag)) == 0 {
+			t.Error("the stream was still paused after 20 seconds")
+			resume()
+		}
+	})
+	t.Cleanup(func() {
+		watchdog.Stop()
+		resume()
+	})
+	return resume
+}
