@@ -1,8 +1,8 @@
 package loader
 
 // A Name identifies a part of CUDA. Together with a [Kind] it selects one file
-// or directory. Any name that [Names] lists will do, such as "cublas" or
-// "nccl"; case is ignored.
+// or directory. Any name that [Names] lists will do, such as "cudnn" or
+// "cusparse"; case is ignored.
 type Name string
 
 // The libraries that this module binds.
@@ -12,6 +12,13 @@ const (
 	NVRTC     Name = "nvrtc"     // the run-time compiler
 	NVJitLink Name = "nvJitLink" // the run-time linker
 	NVVM      Name = "nvvm"      // the compiler for NVVM IR
+
+	CUBLAS   Name = "cublas"   // dense linear algebra
+	CUBLASLt Name = "cublasLt" // matrix products with fused steps; loaded along with cuBLAS
+	CUFFT    Name = "cufft"    // Fourier transforms
+	CURAND   Name = "curand"   // random numbers
+	NCCL     Name = "nccl"     // communication between GPUs
+	CUPTI    Name = "cupti"    // tracing and profiling
 )
 
 // What compiling needs besides those libraries. These come from the same

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Regenerates cuda/, nvrtc/, nvjitlink/, nvvm/, nvml/ and tools/gensyms/data, and
-# then the *_gen.go files that "purecuda gen" writes.
+# Regenerates cuda/, nvrtc/, nvjitlink/, nvvm/, nvml/, cudax/ and
+# tools/gensyms/data, and then the *_gen.go files that "purecuda gen" writes.
 #
 #   scripts/generate.sh [SET | ROOT]
 #
@@ -14,16 +14,20 @@ supported="13.2 12.9"
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 newest=${1:-${supported%% *}}
 
+# roots installs the sets that hold one release's headers, and lists their folders.
+roots() {
+	"$checkout/scripts/toolkit.sh" "$1" "headers-$1" nccl || return
+	echo "$checkout/.toolkit/$1:$checkout/.toolkit/headers-$1:$checkout/.toolkit/nccl"
+}
+
 case $newest in
-*/*) set -- "$(cd "$newest" && pwd)" ;;
-*)
-	"$checkout/scripts/toolkit.sh" "$newest"
-	set -- "$checkout/.toolkit/$newest"
-	;;
+*/*) first=$(cd "$newest" && pwd):$(roots "${supported%% *}") ;; # the sets supply the libraries that it lacks
+*) first=$(roots "$newest") ;;
 esac
+set -- "$first"
 for name in $supported; do
-	"$checkout/scripts/toolkit.sh" "$name"
-	set -- "$@" "$checkout/.toolkit/$name"
+	older=$(roots "$name")
+	set -- "$@" "$older"
 done
 
 go run -C "$checkout/tools/gensyms" . -root "$checkout" "$@"

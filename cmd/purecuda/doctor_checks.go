@@ -33,6 +33,19 @@ var optionalParts = []struct {
 	{partID{loader.KindHeader, loader.CCCL}, "cuda/std, CUB and Thrust"},
 }
 
+// computeLibraries are the libraries under cudax, and what each is for.
+var computeLibraries = []struct {
+	name    loader.Name
+	purpose string
+}{
+	{loader.CUBLASLt, "compute/blas"},
+	{loader.CUBLAS, "compute/blas"},
+	{loader.CUFFT, "compute/fft"},
+	{loader.CURAND, "compute/random"},
+	{loader.NCCL, "compute/collective"},
+	{loader.CUPTI, "core/profile"},
+}
+
 // examine runs every check that earlier ones leave possible.
 func (d *doctor) examine(ctx context.Context) {
 	var (
@@ -50,6 +63,9 @@ func (d *doctor) examine(ctx context.Context) {
 	}
 	for _, p := range optionalParts {
 		d.checkPart(p.partID, p.purpose)
+	}
+	for _, library := range computeLibraries {
+		d.checkPart(partID{loader.KindLibrary, library.name}, library.purpose)
 	}
 	if compiles && driver.Major != 0 {
 		d.record(checkVersions(driver))

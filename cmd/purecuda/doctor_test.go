@@ -107,6 +107,7 @@ func TestDoctorCompilesWithoutADriver(t *testing.T) {
 		d.has("library cuda", checkFailed, "looked in (ld.so.cache)", "Remedy: Install the NVIDIA driver")
 		d.has("library nvml", checkWarned, "monitoring")
 		d.has("library nvrtc", checkOK, set+".")
+		d.has("library cufft", checkWarned, "compute/fft", "conda-forge libcufft")
 		for _, p := range optionalParts {
 			d.has(p.String(), checkOK, set+".")
 		}

@@ -117,3 +117,59 @@ func (p *Proc) Call15(a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a1
 func (p *Proc) Call16(a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15, a16 uintptr) error {
 	return p.call(a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15, a16)
 }
+
+// Call17 is [Proc.Call0] with 17 integer or pointer arguments.
+//
+//go:uintptrescapes
+func (p *Proc) Call17(a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15, a16, a17 uintptr) error {
+	return p.call(a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15, a16, a17)
+}
+
+// Call18 is [Proc.Call0] with 18 integer or pointer arguments.
+//
+//go:uintptrescapes
+func (p *Proc) Call18(a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15, a16, a17, a18 uintptr) error {
+	return p.call(a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15, a16, a17, a18)
+}
+
+// Call19 is [Proc.Call0] with 19 integer or pointer arguments.
+//
+//go:uintptrescapes
+func (p *Proc) Call19(a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15, a16, a17, a18, a19 uintptr) error {
+	return p.call(a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15, a16, a17, a18, a19)
+}
+
+// Call20 is [Proc.Call0] with 20 integer or pointer arguments.
+//
+//go:uintptrescapes
+func (p *Proc) Call20(a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15, a16, a17, a18, a19, a20 uintptr) error {
+	return p.call(a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15, a16, a17, a18, a19, a20)
+}
+
+// Call21 is [Proc.Call0] with 21 integer or pointer arguments.
+//
+//go:uintptrescapes
+func (p *Proc) Call21(a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15, a16, a17, a18, a19, a20, a21 uintptr) error {
+	return p.call(a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15, a16, a17, a18, a19, a20, a21)
+}
+
+// Call22 is [Proc.Call0] with 22 integer or pointer arguments.
+//
+//go:uintptrescapes
+func (p *Proc) Call22(a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15, a16, a17, a18, a19, a20, a21, a22 uintptr) error {
+	return p.call(a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15, a16, a17, a18, a19, a20, a21, a22)
+}
+
+// Call23 is [Proc.Call0] with 23 integer or pointer arguments.
+//
+//go:uintptrescapes
+func (p *Proc) Call23(a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15, a16, a17, a18, a19, a20, a21, a22, a23 uintptr) error {
+	return p.call(a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15, a16, a17, a18, a19, a20, a21, a22, a23)
+}
+
+// Call24 is [Proc.Call0] with 24 integer or pointer arguments.
+//
+//go:uintptrescapes
+func (p *Proc) Call24(a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15, a16, a17, a18, a19, a20, a21, a22, a23, a24 uintptr) error {
+	return p.call(a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15, a16, a17, a18, a19, a20, a21, a22, a23, a24)
+}

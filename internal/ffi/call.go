@@ -9,7 +9,7 @@ import (
 )
 
 // MaxArgs is the most arguments that a call can take.
-const MaxArgs = 16
+const MaxArgs = 24
 
 // frames holds argument lists, which purego.SyscallN wants on the heap.
 var frames = sync.Pool{New: func() any { return new([MaxArgs]uintptr) }}
@@ -38,14 +38,23 @@ func Call(fn uintptr, args ...uintptr) (uintptr, error) {
 	return jump(fn, args), nil
 }
 
+// CallValue calls a function that returns an integer or nothing instead of a
+// status. Bits beyond the width of the C result are undefined.
+//
+//go:uintptrescapes
+func (p *Proc) CallValue(args ...uintptr) (uintptr, error) {
+	fn, err := p.Addr()
+	if err != nil {
+		return 0, err
+	}
+	return jump(fn, args), nil
+}
+
 // CallText calls a function that returns a C string instead of a status, and
 // copies the string. The arguments are integers.
 func (p *Proc) CallText(args ...uintptr) (string, error) {
-	fn, err := p.Addr()
-	if err != nil {
-		return "", err
-	}
-	return GoString((*byte)(Pointer(jump(fn, args)))), nil
+	text, err := p.CallValue(args...)
+	return GoString((*byte)(Pointer(text))), err
 }
 
 // Typed returns p as a Go function of type F, for signatures with floats or

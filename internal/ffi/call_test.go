@@ -84,6 +84,36 @@ func TestLargeStructsByValue(t *testing.T) {
 	assert.EqualValues(t, 255, in.Reserved[0])
 }
 
+func TestArgumentsAroundA128ByteStruct(t *testing.T) {
+	type uniqueID struct {
+		_        structs.HostLayout
+		Internal [128]byte
+	}
+	call, err := ffi.Typed[func(*uniqueID, int32, uniqueID, int32, *int32) uint32](proc(t, "init_rank"))
+	require.NoError(t, err)
+	var in, out uniqueID
+	for i := range in.Internal {
+		in.Internal[i] = byte(255 - i)
+	}
+	config := int32(7)
+	assert.EqualValues(t, 30207, call(&out, 3, in, 2, &config))
+	assert.Equal(t, in, out)
+}
+
+func TestFloatsAfterIntegers(t *testing.T) {
+	call, err := ffi.Typed[func(*[4]float64, uintptr, uint64, float32, float64) uint32](proc(t, "generate"))
+	require.NoError(t, err)
+	var got [4]float64
+	assert.Zero(t, call(&got, 1<<40, 9, -1.5, math.E))
+	assert.Equal(t, [4]float64{1 << 40, 9, -1.5, math.E}, got)
+}
+
+func TestCallValue(t *testing.T) {
+	got, err := proc(t, "subtract").CallValue(1<<40, 1)
+	require.NoError(t, err)
+	assert.EqualValues(t, 1<<40-1, got)
+}
+
 func TestAlign(t *testing.T) {
 	p, room := proc(t, "misalignment"), new([256]byte)
 	for offset := 0; offset < 128; offset += 8 {
@@ -107,7 +137,7 @@ func TestBareCall(t *testing.T) {
 	_, err = ffi.Call(0)
 	assert.ErrorContains(t, err, "nil C function pointer")
 	_, err = ffi.Call(address(t, "record"), make([]uintptr, ffi.MaxArgs+1)...)
-	assert.ErrorContains(t, err, "the limit is 16")
+	assert.ErrorContains(t, err, "the limit is 24")
 }
 
 //go:noinline

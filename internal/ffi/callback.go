@@ -14,7 +14,8 @@ type Callback interface {
 		func(uintptr) uintptr |
 		func(uintptr, uintptr) uintptr |
 		func(uintptr, uintptr, uintptr) uintptr |
-		func(uintptr, uintptr, uintptr, uintptr) uintptr
+		func(uintptr, uintptr, uintptr, uintptr) uintptr |
+		func(uintptr, uintptr, uintptr, uintptr, uintptr) uintptr
 }
 
 // Trampoline makes Func callable from C, on any thread.

@@ -25,12 +25,12 @@ func runJob(h ffi.Handle) uintptr {
 
 func TestCallbackArgumentsAndResult(t *testing.T) {
 	var got []any
-	callback := ffi.Trampoline[func(a, b, c, d uintptr) uintptr]{Func: func(a, b, c, d uintptr) uintptr {
-		got = []any{a, int32(b), ffi.GoString((*byte)(ffi.Pointer(c))), uint64(d)}
+	callback := ffi.Trampoline[func(a, b, c, d, e uintptr) uintptr]{Func: func(a, b, c, d, e uintptr) uintptr {
+		got = []any{a, int32(b), ffi.GoString((*byte)(ffi.Pointer(c))), uint64(d), uint64(e)}
 		return 5
 	}}
-	assert.Equal(t, &statusError{"call_with_four", 5}, proc(t, "call_with_four").Call1(callback.Addr()))
-	assert.Equal(t, []any{uintptr(7), int32(-3), "text", uint64(1 << 40)}, got)
+	assert.Equal(t, &statusError{"call_with_five", 5}, proc(t, "call_with_five").Call1(callback.Addr()))
+	assert.Equal(t, []any{uintptr(7), int32(-3), "text", uint64(1 << 40), uint64(1 << 50)}, got)
 }
 
 func liveHeap() int64 {

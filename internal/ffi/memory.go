@@ -8,6 +8,19 @@ func Pointer(addr uintptr) unsafe.Pointer {
 	return *(*unsafe.Pointer)(unsafe.Pointer(&addr))
 }
 
+// Escape makes the compiler put *p on the heap, where it does not move, so that
+// its address can be taken as an integer ahead of a call.
+func Escape(p unsafe.Pointer) {
+	if escape.never {
+		escape.to = p
+	}
+}
+
+var escape struct {
+	never bool
+	to    unsafe.Pointer
+}
+
 // Word packs a struct of integers into one argument. T is 1, 2, 4 or 8 bytes,
 // the sizes that every supported ABI passes in one integer register.
 func Word[T any](v T) uintptr {

@@ -10,9 +10,9 @@ GLOBL ·statusEntry(SB), NOPTR|RODATA, $8
 DATA ·statusEntry(SB)/8, $callStatus<>(SB)
 
 // uint32_t callStatus(struct statusFrame *frame) runs on the thread's C stack.
-// It passes all 16 arguments; a callee ignores those it does not declare. Its 80
+// It passes all 24 arguments; a callee ignores those it does not declare. Its 144
 // bytes, the saved frame pointer and the return address keep SP 16-byte aligned.
-TEXT callStatus<>(SB), NOSPLIT, $80
+TEXT callStatus<>(SB), NOSPLIT, $144
 	MOVQ DI, R11
 	SPILL(6)
 	SPILL(7)
@@ -24,6 +24,14 @@ TEXT callStatus<>(SB), NOSPLIT, $80
 	SPILL(13)
 	SPILL(14)
 	SPILL(15)
+	SPILL(16)
+	SPILL(17)
+	SPILL(18)
+	SPILL(19)
+	SPILL(20)
+	SPILL(21)
+	SPILL(22)
+	SPILL(23)
 	MOVQ ARG(0), DI
 	MOVQ ARG(1), SI
 	MOVQ ARG(2), DX

@@ -29,7 +29,7 @@ func publicPackages(t *testing.T) (packages []*doc.Package) {
 			if i := slices.Index(dirs, parent); i >= 0 {
 				children, err := fs.Glob(os.DirFS(root), parent+"/*")
 				require.NoError(t, err)
-				dirs = slices.Replace(dirs, i, i+1, children...)
+				dirs = slices.Insert(dirs, i, children...)
 			}
 		}
 		for _, dir := range dirs {
@@ -38,6 +38,9 @@ func publicPackages(t *testing.T) (packages []*doc.Package) {
 			}
 			paths, err := filepath.Glob(filepath.Join(root, dir, "*.go"))
 			require.NoError(t, err)
+			if paths == nil { // a file, or a folder that only holds packages
+				continue
+			}
 			set, files := token.NewFileSet(), make([]*ast.File, len(paths))
 			for i, path := range paths {
 				files[i], err = parser.ParseFile(set, path, nil, parser.ParseComments)

@@ -13,6 +13,16 @@ func (s *source) facts(a *api) {
 	if a.lib.legacyDefine != "" {
 		s.line("LegacyDefine: %q,", a.lib.legacyDefine)
 	}
+	if a.lib.cxxOnly != "" {
+		s.line("CXXOnly: %#q,", a.lib.cxxOnly)
+	}
+	if a.unbound != nil {
+		s.line("Omitted: []string{")
+		for _, symbol := range a.unbound {
+			s.line("%q,", symbol)
+		}
+		s.line("},")
+	}
 	s.line("Functions: []bindtest.Function{")
 	for _, f := range a.functions {
 		s.line("{Go: %s, Proc: &proc%[1]s},", f.name)

@@ -13,8 +13,8 @@ func (s *source) function(a *api, f *function) {
 		params = append(params, p.name+" "+p.typ)
 	}
 	results := "error"
-	if f.isText {
-		results = "(string, error)"
+	if f.result != "" && f.result != noResult {
+		results = "(" + f.result + ", error)"
 	}
 	s.doc(functionDoc(a, f)...)
 	s.line("func %s(%s) %s {", f.name, strings.Join(params, ", "), results)
@@ -36,11 +36,16 @@ func (s *source) function(a *api, f *function) {
 		for _, v := range values {
 			args = append(args, word(v))
 		}
-		method := fmt.Sprint("Call", len(args))
-		if f.isText {
-			method = "CallText"
+		switch list := strings.Join(args, ", "); f.result {
+		case "":
+			s.line("return %s.Call%d(%s)", proc, len(args), list)
+		case "string":
+			s.line("return %s.CallText(%s)", proc, list)
+		case noResult:
+			s.line("_, err := %s.CallValue(%s)\nreturn err", proc, list)
+		default:
+			s.line("result, err := %s.CallValue(%s)\nreturn %s(result), err", proc, list, f.result)
 		}
-		s.line("return %s.%s(%s)", proc, method, strings.Join(args, ", "))
 	}
 	s.line("}")
 
@@ -72,6 +77,9 @@ func (s *source) prepare(proc string, p *param) param {
 	case p.passing == passStringOut:
 		s.line("%s := ffi.NewStringOut(%s)\ndefer %[1]s.Store()", local, p.name)
 		return param{name: local + ".Arg()", typ: "**byte", passing: passPointer}
+	case p.passing == passEither:
+		s.line("defer runtime.KeepAlive(%s)", p.name)
+		return param{name: p.name + ".Addr()", typ: "uintptr"}
 	case p.target != nil && p.target.align > goAlign:
 		s.line("%s := ffi.Align(%s, %d)\ndefer ffi.CopyBack(%[2]s, %[1]s)", local, p.name, p.target.align)
 		return param{name: local, typ: p.typ, passing: passPointer}
@@ -107,7 +115,7 @@ func functionDoc(a *api, f *function) []string {
 		doc += fmt.Sprintf(" It is an earlier revision of [%s], for versions that lack that.", f.replacedBy)
 	}
 	if f.dropped {
-		doc += fmt.Sprintf(" CUDA %v no longer has it.", a.version)
+		doc += fmt.Sprintf(" %s no longer has it.", a.release)
 	}
 	for _, p := range f.params {
 		switch p.passing {

@@ -74,6 +74,9 @@ func (s *source) structure(d *typeDecl, doc string) {
 	}
 	s.doc(doc)
 	s.line("type %s struct {\n_ structs.HostLayout", d.name)
+	if d.overAligned && d.align <= goAlign {
+		s.line("_ [0]uint%d", d.align*8)
+	}
 	var end int64
 	padTo := func(offset int64) {
 		if offset > end {
@@ -115,7 +118,14 @@ func (s *source) accessors(d *typeDecl, members []*field) {
 // every package but for the hand-written explain method.
 func (s *source) status(a *api) {
 	s.enum(a.status, fmt.Sprintf("%s is %s, the status of a call. Its constants are targets for [errors.Is].", a.status.name, a.status.cName))
-	s.WriteString(strings.NewReplacer("$Status", a.status.name, "$Title", a.lib.title, "$Loader", a.lib.loaderName).Replace(statusCode))
+	s.WriteString(strings.ReplaceAll(statusCode, "$Status", a.status.name))
+}
+
+// library writes what opens the library and makes its errors. Those belong to
+// the package that declares the status.
+func (s *source) library(a *api) {
+	qualifier := a.status.name[:strings.Index(a.status.name, ".")+1]
+	s.WriteString(strings.NewReplacer("$Status", a.status.name, "$Error", qualifier+"Error", "$Title", a.lib.title, "$Loader", a.lib.loaderName).Replace(libraryCode))
 }
 
 const statusCode = `
@@ -166,12 +176,14 @@ func (e *Error) As(target any) bool {
 	*status = e.Status
 	return true
 }
+`
 
+const libraryCode = `
 var lib = ffi.Library{Name: "$Title", Open: open, NewError: newError}
 
 func open() (ffi.Symbols, error) { return loader.Open(loader.$Loader) }
 
 func newError(function string, status uint32) error {
-	return &Error{Func: function, Status: $Status(status)}
+	return &$Error{Func: function, Status: $Status(status)}
 }
 `

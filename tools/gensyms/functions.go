@@ -15,6 +15,9 @@ func (b *builder) addFunctions(units []*unit) {
 	seen := map[string]bool{}
 	for i, u := range units {
 		for _, p := range u.functions {
+			if b.omit(p.symbol) && !slices.Contains(b.unbound, p.symbol) {
+				b.unbound = append(b.unbound, p.symbol)
+			}
 			if seen[p.symbol] || b.omit(p.symbol) {
 				continue
 			}
@@ -74,9 +77,18 @@ func (b *builder) function(p prototype, units []*unit) *function {
 			}
 		}
 	}
-	f.isText = isString(p.typ.Result())
-	if p.typ.IsVariadic() || !f.isText && b.declared(p.typ.Result()) != b.status {
-		b.problem("%s: only functions of fixed arity that return a status or a string are supported", p.symbol)
+	switch result := p.typ.Result(); {
+	case p.typ.IsVariadic():
+		b.problem("%s: only functions of fixed arity are supported", p.symbol)
+	case b.declared(result) == b.status:
+	case isString(result):
+		f.result = "string"
+	case result.Kind() == cc.Void:
+		f.result = noResult
+	case cc.IsIntegerType(result):
+		f.result = b.goType(p.symbol, result)
+	default:
+		b.problem("%s: a result must be a status, a string, an integer or void", p.symbol)
 	}
 	for i, cParam := range parameters(p.typ) {
 		name := cParam.Name()
@@ -85,8 +97,8 @@ func (b *builder) function(p prototype, units []*unit) *function {
 		}
 		f.params = append(f.params, b.param(f, name, cParam.Type().Decay()))
 	}
-	if f.isText && slices.ContainsFunc(f.params, func(p *param) bool { return p.passing != passInteger }) {
-		b.problem("%s: a function that returns a string can take only integers", p.symbol)
+	if f.result != "" && slices.ContainsFunc(f.params, func(p *param) bool { return p.passing != passInteger }) {
+		b.problem("%s: a function that returns no status can take only integers", p.symbol)
 	}
 	return f
 }
@@ -122,6 +134,8 @@ func (b *builder) param(f *function, cName string, t cc.Type) *param {
 		switch {
 		case p.typ == "unsafe.Pointer":
 			p.passing = passUnsafe
+		case strings.HasPrefix(p.typ, eitherPointer):
+			p.passing = passEither
 		case strings.HasPrefix(p.typ, "*"):
 			p.passing, p.target = passPointer, b.declared(pointer.Elem())
 		case t.Kind() == cc.Float || t.Kind() == cc.Double:

@@ -22,7 +22,7 @@ func generateFrom(t *testing.T, root, header string, p patches) (string, error) 
 	if err := writeFile(filepath.Join(toolkit, "include", "cuda.h"), []byte(header)); err != nil {
 		t.Fatal(err)
 	}
-	lib := &library{pkg: "cuda", loaderName: "CUDA", status: "CUresult", headers: []string{"cuda.h"}, prefixes: []string{"CUDA_", "CU", "cu"}, patches: p}
+	lib := &library{dir: "cuda", loaderName: "CUDA", status: "CUresult", headers: []string{"cuda.h"}, prefixes: []string{"CUDA_", "CU", "cu"}, patches: p}
 	if err := run(root, []string{toolkit}, []*library{lib}); err != nil {
 		return "", err
 	}

@@ -5,14 +5,18 @@ const (
 	cHelper        = "a C expression helper; the constants it uses are bound"
 )
 
+// libraries lists each library after those that it imports.
 func libraries() []*library {
-	return []*library{cudaLibrary(), nvrtcLibrary(), nvjitlinkLibrary(), nvvmLibrary(), nvmlLibrary()}
+	return []*library{
+		cudaLibrary(), nvrtcLibrary(), nvjitlinkLibrary(), nvvmLibrary(), nvmlLibrary(),
+		cudaxLibrary(), cublasLibrary(), cublasltLibrary(), cufftLibrary(), curandLibrary(), ncclLibrary(), cuptiLibrary(),
+	}
 }
 
 func cudaLibrary() *library {
 	const perThread = "a variant for the per-thread default stream; pass StreamPerThread instead"
 	return &library{
-		pkg: "cuda", title: "NVIDIA driver", loaderName: "CUDA", status: "CUresult",
+		dir: "cuda", title: "NVIDIA driver", loaderName: "CUDA", status: "CUresult",
 		headers:        []string{"cuda.h", "cudaGL.h", "cudaProfiler.h"},
 		typedefHeaders: []string{"cudaTypedefs.h", "cudaGLTypedefs.h", "cudaProfilerTypedefs.h"},
 		prefixes:       []string{"CUDA_", "CU_", "CU", "cu"},
@@ -91,7 +95,7 @@ func cudaLibrary() *library {
 
 func nvrtcLibrary() *library {
 	return &library{
-		pkg: "nvrtc", title: "NVRTC", loaderName: "NVRTC", status: "nvrtcResult",
+		dir: "nvrtc", title: "NVRTC", loaderName: "NVRTC", status: "nvrtcResult",
 		headers:  []string{"nvrtc.h"},
 		prefixes: []string{"NVRTC_", "nvrtc"},
 		patches: patches{
@@ -107,7 +111,7 @@ func nvrtcLibrary() *library {
 
 func nvjitlinkLibrary() *library {
 	return &library{
-		pkg: "nvjitlink", title: "nvJitLink", loaderName: "NVJitLink", status: "nvJitLinkResult",
+		dir: "nvjitlink", title: "nvJitLink", loaderName: "NVJitLink", status: "nvJitLinkResult",
 		headers:  []string{"nvJitLink.h"},
 		defines:  []string{"NVJITLINK_NO_INLINE"},
 		prefixes: []string{"NVJITLINK_", "nvJitLink"},
@@ -121,7 +125,7 @@ func nvjitlinkLibrary() *library {
 
 func nvvmLibrary() *library {
 	return &library{
-		pkg: "nvvm", title: "NVVM", loaderName: "NVVM", status: "nvvmResult",
+		dir: "nvvm", title: "NVVM", loaderName: "NVVM", status: "nvvmResult",
 		headers:  []string{"nvvm.h"},
 		prefixes: []string{"NVVM_", "nvvm"},
 		patches: patches{
@@ -140,7 +144,7 @@ func nvvmLibrary() *library {
 
 func nvmlLibrary() *library {
 	return &library{
-		pkg: "nvml", title: "NVML (part of the NVIDIA driver)", loaderName: "NVML", status: "nvmlReturn_t",
+		dir: "nvml", title: "NVML (part of the NVIDIA driver)", loaderName: "NVML", status: "nvmlReturn_t",
 		headers:      []string{"nvml.h"},
 		prefixes:     []string{"NVML_", "nvml"},
 		legacyDefine: "NVML_NO_UNVERSIONED_FUNC_DEFS",

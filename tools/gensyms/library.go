@@ -2,6 +2,7 @@ package main
 
 import (
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -9,14 +10,26 @@ import (
 
 // library says how one C library becomes a Go package.
 type library struct {
-	pkg        string
+	dir        string   // the package's folder
 	title      string   // what messages call it
 	loaderName string   // its constant in package loader
 	headers    []string // in the order they are included
 	defines    []string
 	prefixes   []string // stripped from C names; the first match counts
-	status     string   // the enum that functions return
+	status     string   // the enum that functions return; empty for a package of types
 	areas      []area
+
+	// imports are the folders of the packages whose types the headers use.
+	imports []string
+	// versionMacros name the major and minor version of a library that is not
+	// numbered as the toolkit is.
+	versionMacros []string
+	// pointers say which parameters and fields are device addresses.
+	pointers []pointerRule
+
+	// cxxOnly matches each conditional that hides plain C functions from C
+	// compilers, after which its first group is kept.
+	cxxOnly string
 
 	// typedefHeaders date each function. Without them a .since table does.
 	typedefHeaders []string
@@ -62,8 +75,10 @@ func (lib *library) area(goName string) string {
 			return a.file
 		}
 	}
-	return lib.pkg
+	return lib.pkg()
 }
+
+func (lib *library) pkg() string { return path.Base(lib.dir) }
 
 // patch looks target up in one table of patches.
 func (b *builder) patch(kind string, table map[string]string, target string) (string, bool) {
@@ -79,6 +94,11 @@ func (b *builder) checkPatches() {
 	tables := map[string]map[string]string{
 		"rename": p.rename, "retype": p.retype, "nullable": p.nullable,
 		"omit": p.omit, "versionOf": p.versionOf, "versionIsResult": p.versionIsResult,
+	}
+	for _, rule := range b.lib.pointers {
+		if !b.applied["pointer "+rule.pattern.String()] {
+			b.problem("the pointer rule %v has no target in the headers", rule.pattern)
+		}
 	}
 	for _, kind := range slices.Sorted(maps.Keys(tables)) {
 		for _, target := range slices.Sorted(maps.Keys(tables[kind])) {

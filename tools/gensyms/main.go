@@ -1,11 +1,12 @@
-// Gensyms writes the packages cuda, nvrtc, nvjitlink, nvvm and nvml from the
-// CUDA headers. Run it through scripts/generate.sh.
+// Gensyms writes the packages cuda, nvrtc, nvjitlink, nvvm, nvml and those under
+// cudax from the CUDA headers. Run it through scripts/generate.sh.
 //
 // Usage:
 //
 //	gensyms -root checkout toolkit [older-toolkit...]
 //
-// The first toolkit supplies every type, constant and function. Older ones add
+// A toolkit is a list of roots, written like PATH, that hold the headers of one
+// release. The first toolkit supplies every type, constant and function. Older ones add
 // the functions that it has replaced or dropped. The output depends only on the
 // headers and on the files under tools/gensyms/data, never on the host.
 package main
@@ -44,11 +45,12 @@ func run(root string, toolkitRoots []string, libs []*library) error {
 		return err
 	}
 	files := make(map[string][]byte)
+	built := map[string]*api{}
 	var problems []error
 	for _, lib := range libs {
-		out, err := generate(root, lib, toolkits)
+		out, err := generate(root, lib, toolkits, built)
 		if err != nil {
-			problems = append(problems, fmt.Errorf("package %s:\n%w", lib.pkg, err))
+			problems = append(problems, fmt.Errorf("package %s:\n%w", lib.dir, err))
 		}
 		maps.Copy(files, out)
 	}
@@ -56,7 +58,7 @@ func run(root string, toolkitRoots []string, libs []*library) error {
 		return err
 	}
 	for _, lib := range libs {
-		if err := removeStale(root, lib.pkg, files); err != nil {
+		if err := removeStale(root, lib.dir, files); err != nil {
 			return err
 		}
 	}
@@ -68,9 +70,10 @@ func run(root string, toolkitRoots []string, libs []*library) error {
 	return nil
 }
 
-// generate returns the files of one library, by path within the checkout.
-func generate(root string, lib *library, toolkits []*toolkit) (map[string][]byte, error) {
-	data := dataDir + "/" + lib.pkg
+// generate returns the files of one library, by path within the checkout. It
+// adds the library to built, for those that import it.
+func generate(root string, lib *library, toolkits []*toolkit, built map[string]*api) (map[string][]byte, error) {
+	data := dataDir + "/" + lib.pkg()
 	names, err := readRecord(filepath.Join(root, data+".names"))
 	if err != nil {
 		return nil, err
@@ -79,10 +82,11 @@ func generate(root string, lib *library, toolkits []*toolkit) (map[string][]byte
 	if err != nil {
 		return nil, err
 	}
-	api, err := build(lib, toolkits, names, since)
+	api, err := build(lib, toolkits, names, since, built)
 	if err != nil {
 		return nil, err
 	}
+	built[lib.dir] = api
 	files, err := emit(api)
 	if err != nil {
 		return nil, err

@@ -4,11 +4,14 @@ package main
 type api struct {
 	lib       *library
 	version   version
+	release   string               // whose headers these are, such as "CUDA 13.2"
+	byCName   map[string]*typeDecl // by every typedef name
 	status    *typeDecl
 	types     []*typeDecl
 	constants []*constant // from macros; enumerators belong to their type
 	functions []*function
 	omitted   map[string]string // C name to reason
+	unbound   []string          // prototypes that a patch leaves out
 }
 
 type typeKind int
@@ -35,6 +38,7 @@ type typeDecl struct {
 	values      []*constant // kindEnum
 	fields      []*field    // kindStruct, kindUnion
 	size, align int64
+	overAligned bool // C aligns it to more than any of its fields needs
 	hasPointers bool
 	version     *constant // what a struct's Version field must hold
 }
@@ -68,9 +72,12 @@ type function struct {
 	dropped    bool   // the newest headers have no revision of it
 	deprecated bool
 	params     []*param
-	isText     bool // it returns const char * instead of a status
+	result     string // what it returns instead of a status: a Go type, or noResult
 	area       string
 }
+
+// noResult is the result of a function that returns void.
+const noResult = "void"
 
 // passing is how an argument gets from Go to C.
 type passing int
@@ -79,6 +86,7 @@ const (
 	passInteger     passing = iota
 	passPointer             // a typed Go pointer
 	passUnsafe              // an unsafe.Pointer
+	passEither              // a cudax.Pointer
 	passWord                // a struct that fits an integer register
 	passTyped               // a float or a larger struct
 	passString              // a string

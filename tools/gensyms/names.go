@@ -24,7 +24,10 @@ var spellings = byLowerCase(`
 	L2Promotion MemHostAlloc MemHostRegister MemOps MemoryType MemPool MemSync MultiGPU NaN NVLink NVLinks
 	NVSciBuf NVSciSync NVSwitch PState PStates ReadWrite ResourceType SharedConfig SharedMem SpinWait SurfRef
 	TexRef TFloat ThreadPool WriteCombined GLMap OOBFill PRMTLV Align8B Align16B NumSlices SysGUID HostMem
-	PeerMem PktFilter GEQ EQ`)
+	PeerMem PktFilter GEQ EQ
+	4I 4U 8I 8U 16BF BF16X9 16BFX9 CB CBID CBL CBSite CTAs DGELU DReLU E2M1 E2M3 E3M2 E4M3 E5M2 FFTW GELU LD MT19937
+	MRG32K3A MTGP32 NVLS NVRTC NVSHMEM NVTX ReLU RMA RNG TF32 UE4M3 UE8M0 UM XORWOW C2R R2C D2Z Z2D Z2Z BFloat16 SplitK
+	NoColor WorkArea FixedPoint`)
 
 func byLowerCase(words string) map[string]string {
 	table := map[string]string{}
@@ -35,7 +38,7 @@ func byLowerCase(words string) map[string]string {
 }
 
 var (
-	revisionSuffix = regexp.MustCompile(`_v(\d+)(_t)?$`)
+	revisionSuffix = regexp.MustCompile(`_v(\d+)(_t|_64)?$`)
 	camelWord      = regexp.MustCompile(`[A-Z]*[a-z0-9]*`)
 	digitThenD     = regexp.MustCompile(`\dd$|^\d+[a-z]$|^\d+u\d$`) // Texture2D, 128B, 16U4
 )
@@ -62,6 +65,18 @@ func (lib *library) goName(cName string) string {
 		}
 	}
 	return exported(name)
+}
+
+// statusName returns the name of a status: Success, or one that starts with Err.
+func statusName(name string, value int64) string {
+	name = strings.TrimPrefix(name, "Status")
+	if value == 0 {
+		return name
+	}
+	if rest, ok := strings.CutPrefix(name, "Error"); ok {
+		return "Err" + rest
+	}
+	return "Err" + strings.TrimSuffix(name, "Error")
 }
 
 // revisionNames returns the names that one revision of a function or type may
@@ -150,7 +165,7 @@ func paramName(cName string) string {
 	if other, ok := map[string]string{"func": "fn", "type": "typ", "error": "status", "len": "length"}[name]; ok {
 		return other
 	}
-	if token.IsKeyword(name) || slices.Contains([]string{"call", "err", "ffi", "unsafe", "string", "int"}, name) {
+	if token.IsKeyword(name) || slices.Contains([]string{"call", "err", "ffi", "unsafe", "runtime", "string", "int"}, name) {
 		return name + "Arg"
 	}
 	return name

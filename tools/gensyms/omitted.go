@@ -22,7 +22,7 @@ func (b *builder) omit(cName string) bool {
 
 var (
 	comment   = regexp.MustCompile(`(?s)/\*.*?\*/|//[^\n]*`)
-	callShape = regexp.MustCompile(`\b(_*(?:cu|nv)\w+)\s*\(`)
+	callShape = regexp.MustCompile(`\b(_*(?:cu|nv|nccl)\w+)\s*\(`)
 )
 
 // explainOmissions searches the text of the headers for functions that the

@@ -5,32 +5,13 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing/fstest"
 
 	"modernc.org/cc/v4"
 )
-
-// prelude stands in for the compiler and the C library, so that the host's own
-// play no part. It spells 64-bit types as long long, which leaves long to mean
-// the type whose size differs on Windows.
-const prelude = `
-#define __STDC_VERSION__ 201112L
-#define __GNUC__ 12
-#define __LP64__ 1
-int __predefined_declarator;
-typedef unsigned long long size_t, uint64_t;
-typedef unsigned int uint32_t, GLuint, GLenum;
-`
-
-const systemDir = "gensyms-system"
-
-var systemHeaders = fstest.MapFS{
-	systemDir + "/stdlib.h": {Data: []byte("\n")},
-	systemDir + "/stdint.h": {Data: []byte("\n")},
-	systemDir + "/GL/gl.h":  {Data: []byte("\n")},
-}
 
 // unit is a library's headers from one toolkit, parsed.
 type unit struct {
@@ -63,14 +44,19 @@ func parse(lib *library, tk *toolkit, defines []string, extra string) (*unit, er
 	for _, name := range slices.Concat(lib.defines, defines) {
 		fmt.Fprintf(&source, "#define %s\n", name)
 	}
+	files := systemHeaders()
 	for _, header := range lib.headers {
-		if _, err := tk.find(header); err != nil {
+		text, err := tk.read(header)
+		if err != nil {
 			return nil, err
+		}
+		if lib.cxxOnly != "" {
+			files[systemDir+"/"+header] = &fstest.MapFile{Data: []byte(regexp.MustCompile(lib.cxxOnly).ReplaceAllString(text, "#if 1$1"))}
 		}
 		fmt.Fprintf(&source, "#include <%s>\n", header)
 	}
 	paths := append([]string{systemDir}, tk.includes...)
-	config := &cc.Config{ABI: abi, FS: systemHeaders, IncludePaths: paths, SysIncludePaths: paths, Header: true}
+	config := &cc.Config{ABI: abi, FS: files, IncludePaths: paths, SysIncludePaths: paths, Header: true}
 	ast, err := cc.Translate(config, []cc.Source{
 		{Name: "<predefined>", Value: prelude},
 		{Name: "<gensyms>", Value: source.String() + extra},
@@ -112,6 +98,9 @@ func (u *unit) declare(decl *cc.Declaration) error {
 			if d.Pointer == nil && d.DirectDeclarator.Case == cc.DirectDeclaratorIdent {
 				t.aliasOf, base = base, cmp.Or(base, t.name)
 			}
+			if t.aliasOf == "" {
+				t.aliasOf = u.enumTypedef(t.typ)
+			}
 			u.typedefs = append(u.typedefs, t)
 		case isFunc:
 			u.functions = append(u.functions, prototype{d.Name(), fn, deprecated})
@@ -120,6 +109,24 @@ func (u *unit) declare(decl *cc.Declaration) error {
 		}
 	}
 	return nil
+}
+
+// enumTypedef returns the name that an earlier typedef gave to t, if t is an
+// enum with a tag.
+func (u *unit) enumTypedef(t cc.Type) string {
+	tag := func(t cc.Type) string {
+		if enum, ok := t.(*cc.EnumType); ok {
+			token := enum.Tag()
+			return token.SrcStr()
+		}
+		return ""
+	}
+	for _, earlier := range u.typedefs {
+		if tag(t) != "" && tag(t) == tag(earlier.typ) {
+			return earlier.name
+		}
+	}
+	return ""
 }
 
 // macroTokens returns the text of each token that m is replaced with.

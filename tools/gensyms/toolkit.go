@@ -25,7 +25,7 @@ type toolkit struct {
 
 var cudaVersion = regexp.MustCompile(`#define\s+CUDA_VERSION\s+(\d+)`)
 
-// openToolkits opens conda prefixes or toolkit roots. It keeps the first, and
+// openToolkits opens lists of conda prefixes or toolkit roots. It keeps the first, and
 // of the rest only those that are older, newest first.
 func openToolkits(roots []string) ([]*toolkit, error) {
 	var toolkits []*toolkit
@@ -44,11 +44,15 @@ func openToolkits(roots []string) ([]*toolkit, error) {
 
 func openToolkit(root string) (*toolkit, error) {
 	tk := &toolkit{root: root}
-	targets, _ := os.ReadDir(filepath.Join(root, "targets")) // only some layouts have it
-	for _, target := range targets {
-		tk.includes = append(tk.includes, filepath.Join(root, "targets", target.Name(), "include"))
+	for _, dir := range filepath.SplitList(root) {
+		targets, _ := os.ReadDir(filepath.Join(dir, "targets")) // only some layouts have it
+		for _, target := range targets {
+			tk.includes = append(tk.includes, filepath.Join(dir, "targets", target.Name(), "include"))
+		}
+		for _, sub := range []string{"include", "nvvm/include", "extras/CUPTI/include"} {
+			tk.includes = append(tk.includes, filepath.Join(dir, sub))
+		}
 	}
-	tk.includes = append(tk.includes, filepath.Join(root, "include"), filepath.Join(root, "nvvm", "include"))
 	text, err := tk.read("cuda.h")
 	if err != nil {
 		return nil, err

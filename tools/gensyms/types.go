@@ -68,8 +68,7 @@ func (b *builder) addTypes(u *unit) {
 		b.define(b.byCName[t.name], t.typ)
 	}
 	for _, t := range aliases {
-		if revision(t.name) == 0 {
-			target := b.byCName[t.name]
+		if target := b.byCName[t.name]; revision(t.name) == 0 && b.lib.goName(t.name) != target.name {
 			name := b.name(t.name+"="+target.cType, t.name, b.lib.goName(t.name))
 			b.types = append(b.types, &typeDecl{kind: kindAlias, name: name, cName: t.name, underlying: target.name, area: target.area})
 		}
@@ -90,18 +89,29 @@ func (b *builder) define(d *typeDecl, t cc.Type) {
 		if tag := t.Tag(); tag.SrcStr() != "" {
 			b.byTag[tag.SrcStr()] = d
 		}
+		d.overAligned = true
+		for i := range t.NumFields() {
+			d.overAligned = d.overAligned && t.FieldByIndex(i).Type().Align() < t.Align()
+		}
 		d.fields = b.fields(d, t, 0)
 		d.hasPointers = slices.ContainsFunc(d.fields, func(f *field) bool { return f.hasPointers })
 	case *cc.PointerType:
 		d.kind, d.underlying = kindHandle, "uintptr"
 		if fn, ok := t.Elem().(*cc.FunctionType); ok {
 			d.kind, d.signature = kindCallback, b.callbackSignature(d, fn)
-		} else if !t.Elem().IsIncomplete() {
+		} else if !t.Elem().IsIncomplete() && !isOpaque(t.Elem()) {
 			b.problem("%s: a typedef of a pointer to a complete type is not supported", d.cName)
 		}
+	case *cc.ArrayType:
+		d.kind, d.underlying = kindScalar, fmt.Sprintf("[%d]%s", t.Len(), b.goType(d.cName, t.Elem()))
 	default:
 		d.kind, d.underlying = kindScalar, b.basic(d.cName, t)
 	}
+}
+
+// isOpaque reports whether t is a struct that is declared only to give its size.
+func isOpaque(t cc.Type) bool {
+	return t.Typedef() != nil && strings.HasSuffix(t.Typedef().Name(), "Opaque_t")
 }
 
 func (b *builder) defineEnum(d *typeDecl, t *cc.EnumType) {
@@ -123,8 +133,8 @@ func (b *builder) defineEnum(d *typeDecl, t *cc.EnumType) {
 			c.literal = literal(c.value, cc.NodeSource(e.ConstantExpression))
 		}
 		name := b.lib.goName(c.cName)
-		if rest, ok := strings.CutPrefix(name, "Error"); ok && d == b.status {
-			name = "Err" + rest
+		if d == b.status {
+			name = statusName(name, c.value)
 		}
 		c.name = b.name(c.cName, c.cName, name)
 		d.values = append(d.values, c)
@@ -162,6 +172,7 @@ func (b *builder) fields(owner *typeDecl, t aggregate, base int64) []*field {
 		f := t.FieldByIndex(i)
 		inner, _ := f.Type().(aggregate)
 		switch {
+		case t.Kind() == cc.Union && b.omit(owner.cName+"."+f.Name()):
 		case f.IsBitfield() || f.IsFlexibleArrayMember():
 			b.problem("%s.%s: bit fields and flexible arrays are not supported", owner.cName, f.Name())
 		case f.Name() != "":
@@ -224,16 +235,21 @@ func (b *builder) patchedType(where, name string, t cc.Type) string {
 	if typ, ok := b.patch("retype", b.lib.retype, where); ok {
 		return typ
 	}
-	if name == "userData" && isVoidPointer(t) {
+	if strings.EqualFold(name, "userData") && isVoidPointer(t) {
 		return "uintptr"
+	}
+	if p, ok := t.(*cc.PointerType); ok && b.lib.pointers != nil && b.declared(t) == nil {
+		return b.pointerType(where, p)
 	}
 	return b.goType(where, t)
 }
 
 // declared returns the Go type of t if the headers give t a name.
 func (b *builder) declared(t cc.Type) *typeDecl {
-	if name := t.Typedef(); name != nil && b.byCName[name.Name()] != nil {
-		return b.byCName[name.Name()]
+	if name := t.Typedef(); name != nil {
+		if d := cmp.Or(b.byCName[name.Name()], b.foreign[name.Name()]); d != nil {
+			return d
+		}
 	}
 	if t, ok := t.(aggregate); ok {
 		tag := t.Tag()

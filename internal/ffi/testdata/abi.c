@@ -31,12 +31,13 @@ int join(char *out, int count, const char *const *words) {
 	return 0;
 }
 
-// Each call of an arity reads 16 arguments, which is harmless on every target.
-static u64 last[16];
+// Each call of an arity reads 24 arguments, which is harmless on every target.
+static u64 last[24];
 u64 *last_arguments(void) { return last; }
 int record(u64 a, u64 b, u64 c, u64 d, u64 e, u64 f, u64 g, u64 h,
-           u64 i, u64 j, u64 k, u64 l, u64 m, u64 n, u64 o, u64 p) {
-	u64 all[16] = {a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p};
+           u64 i, u64 j, u64 k, u64 l, u64 m, u64 n, u64 o, u64 p,
+           u64 q, u64 r, u64 s, u64 t, u64 u, u64 v, u64 w, u64 x) {
+	u64 all[24] = {a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w, x};
 	memcpy(last, all, sizeof all);
 	return 0;
 }
@@ -71,6 +72,19 @@ int open_handle(handle *out, handle in, unsigned flags) {
 	return (int)flags;
 }
 
+typedef struct { char internal[128]; } unique_id;
+
+int init_rank(unique_id *out, int ranks, unique_id in, int rank, int *config) {
+	*out = in;
+	return ranks * 10000 + rank * 100 + *config;
+}
+
+int generate(double *out, u64 generator, u64 count, float mean, double deviation) {
+	double all[4] = {(double)generator, (double)count, mean, deviation};
+	memcpy(out, all, sizeof all);
+	return 0;
+}
+
 int misalignment(unsigned char *map) {
 	map[127] = map[0] + 1;
 	return (int)((uintptr_t)map % 128);
@@ -95,8 +109,8 @@ int write_after(u64 *out, void (*callback)(void *), void *data) {
 	return 0;
 }
 
-int call_with_four(int (*callback)(void *, int, const char *, u64)) {
-	return callback((void *)7, -3, "text", 1ull << 40);
+int call_with_five(int (*callback)(void *, int, const char *, u64, u64)) {
+	return callback((void *)7, -3, "text", 1ull << 40, 1ull << 50);
 }
 
 typedef struct { void (*callback)(void *); uintptr_t first; int count; } job;

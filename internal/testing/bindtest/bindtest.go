@@ -8,7 +8,9 @@ import "github.com/purecuda/purecuda/internal/ffi"
 type Package struct {
 	Headers      []string
 	Defines      []string
-	LegacyDefine string // makes the headers declare older revisions too
+	LegacyDefine string   // makes the headers declare older revisions too
+	CXXOnly      string   // matches conditionals that hide plain C functions from C
+	Omitted      []string // functions that the headers declare and the package leaves out
 	Functions    []Function
 	Layouts      []Layout
 	Values       []Value

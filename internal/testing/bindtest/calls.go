@@ -25,6 +25,7 @@ type recording struct {
 	symbol *byte
 	count  uint32
 	status uint32 // to return
+	isVoid uint32
 	args   [ffi.MaxArgs]recordedArg
 }
 
@@ -33,14 +34,14 @@ type recordedArg struct {
 	isFloat uint32
 	follow  uint32 // how many pointers to follow to get target
 	target  [4]byte
-	value   [64]byte
+	value   [128]byte
 }
 
 const recorderHeader = `
 __attribute__((weak)) struct {
 	const char *symbol;
-	unsigned count, status;
-	struct { unsigned size, is_float, follow; char target[4], value[64]; } args[16];
+	unsigned count, status, is_void;
+	struct { unsigned size, is_float, follow; char target[4], value[128]; } args[24];
 } recording;
 
 static void keep(const void *value, unsigned size, int class) {
@@ -56,7 +57,7 @@ static void keep(const void *value, unsigned size, int class) {
 
 var (
 	// gcc -aux-info writes: /* file:line:NC */ extern type name (types);
-	auxPrototype = regexp.MustCompile(`(?m)^/\* (.*):\d+:NC \*/ extern (.*?)([a-zA-Z]\w*) \((.*)\);$`)
+	auxPrototype = regexp.MustCompile(`(?m)^/\* (.*):\d+:[NO]C \*/ extern (.*?)(\w+) \((.*)\);$`)
 	auxParameter = regexp.MustCompile(`(?:[^,(]|\([^)]*\))+`)
 )
 
@@ -78,8 +79,7 @@ func (p *Package) recorder(t *testing.T) []string {
 		source := bytes.NewBufferString(p.includes() + recorderHeader)
 		for _, m := range auxPrototype.FindAllStringSubmatch(string(prototypes), -1) {
 			file, result, symbol, params := m[1], m[2], m[3], m[4]
-			isPrivate := strings.HasSuffix(result, "_") // the symbol's leading underscores
-			if slices.Contains(p.Headers, filepath.Base(file)) && !isPrivate && !declared[symbol] {
+			if slices.Contains(p.Headers, filepath.Base(file)) && !slices.Contains(p.Omitted, symbol) && !declared[symbol] {
 				declared[symbol] = true
 				source.WriteString(recorderFunction(result, symbol, params))
 			}
@@ -98,7 +98,7 @@ func (p *Package) recorder(t *testing.T) []string {
 func recorderFunction(result, symbol, paramTypes string) string {
 	var params []string
 	body := fmt.Sprintf("recording.symbol = %q;", symbol)
-	if paramTypes != "void" {
+	if paramTypes != "void" && !strings.HasPrefix(paramTypes, "/*") { // the second is an empty list
 		for i, typ := range auxParameter.FindAllString(paramTypes, -1) {
 			params = append(params, fmt.Sprintf("__typeof__(%s) a%d", typ, i))
 			body += fmt.Sprintf(" KEEP(a%d)", i)
@@ -107,6 +107,8 @@ func recorderFunction(result, symbol, paramTypes string) string {
 	value := "recording.status"
 	if strings.Contains(result, "char") {
 		value = "recording.symbol"
+	} else if strings.TrimSpace(result) == "void" {
+		body, value = body+" recording.is_void = 1;", ""
 	}
 	return fmt.Sprintf("%s %s(%s) { %s return %s; }\n", result, symbol, strings.Join(params, ", "), body, value)
 }
@@ -143,17 +145,20 @@ func (p *Package) checkCall(t *testing.T, f Function, got *recording, status uin
 				count--
 			}
 			args[count] = reflect.ValueOf(1).Convert(args[count].Type())
-			want[count].value = [64]byte{1}
+			want[count].value = [128]byte{1}
 		}
 	}
 
 	results := fn.Call(args)
 	err, _ := results[len(results)-1].Interface().(error)
 	switch {
-	case len(results) == 2:
+	case len(results) == 2 && results[0].Kind() == reflect.String:
 		assert.NoError(t, err)
 		assert.Equal(t, symbol, results[0].String())
-	case status == 0:
+	case len(results) == 2:
+		assert.NoError(t, err)
+		assert.EqualValues(t, status, results[0].Interface())
+	case status == 0 || got.isVoid != 0:
 		assert.NoError(t, err)
 	default:
 		assert.Equal(t, f.Proc.Lib.NewError(f.Proc.Name, status), err)
@@ -161,7 +166,7 @@ func (p *Package) checkCall(t *testing.T, f Function, got *recording, status uin
 	require.Equal(t, symbol, ffi.GoString(got.symbol))
 	require.EqualValues(t, len(args), got.count, symbol)
 	for i := range want {
-		if want[i].value == [64]byte{} { // the address of a copy
+		if want[i].value == [128]byte{} { // the address of a copy
 			got.args[i].value = want[i].value
 		}
 		assert.Equal(t, want[i], got.args[i], "%s, argument %d", symbol, i+1)
@@ -184,6 +189,9 @@ func (p *Package) argument(typ reflect.Type, i int) (reflect.Value, recordedArg)
 	value := reflect.New(typ)
 	raw := unsafe.Slice((*byte)(value.UnsafePointer()), typ.Size())
 	want := recordedArg{size: uint32(typ.Size())}
+	if device, ok := deviceAddress(typ); ok {
+		raw, want.size = raw[device.Offset:], pointerSize
+	}
 	switch typ.Kind() {
 	case reflect.Pointer:
 		value.Elem().Set(reflect.New(typ.Elem()))
@@ -202,6 +210,14 @@ func (p *Package) argument(typ reflect.Type, i int) (reflect.Value, recordedArg)
 	}
 	copy(want.value[:], raw)
 	return value.Elem(), want
+}
+
+// deviceAddress returns the field that holds one, if typ is a cudax.Pointer.
+func deviceAddress(typ reflect.Type) (reflect.StructField, bool) {
+	if !strings.HasPrefix(typ.String(), "cudax.Pointer[") {
+		return reflect.StructField{}, false
+	}
+	return typ.FieldByName("device")
 }
 
 // version returns what C should find in the zero Version field of a struct. It

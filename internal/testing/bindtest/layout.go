@@ -22,12 +22,13 @@ const newest, older = "13.2", "12.9"
 type target struct {
 	name, compiler string
 	longSize       uintptr
+	packs          bool // C may align a type less than Go does, which harms nothing
 }
 
 var targets = []target{
-	{"host", "gcc", 8},
-	{"linux-arm64", "aarch64-linux-gnu-gcc", 8},
-	{"windows-amd64", "x86_64-w64-mingw32-gcc", 4},
+	{"host", "gcc", 8, false},
+	{"linux-arm64", "aarch64-linux-gnu-gcc", 8, false},
+	{"windows-amd64", "x86_64-w64-mingw32-gcc", 4, true},
 }
 
 // CheckLayouts has each target's C compiler confirm the size and alignment of
@@ -36,6 +37,9 @@ func (p *Package) CheckLayouts(t *testing.T) {
 	for _, target := range targets {
 		t.Run(target.name, func(t *testing.T) {
 			compiler, flags := testenv.Program(t, target.compiler), p.flags(t, newest)
+			if target.packs { // CUPTI asks for it in the words of Microsoft's compiler
+				flags = append(flags, "-D__pragma(x)=_Pragma(#x)", "-Dalign(x)=aligned(x)")
+			}
 			a := assertions{target: target}
 			for _, layout := range p.Layouts {
 				a.layout(t, layout)
@@ -64,7 +68,11 @@ func (a *assertions) equal(expression string, want int64) {
 func (a *assertions) layout(t *testing.T, l Layout) {
 	typ := reflect.TypeOf(l.Go).Elem()
 	a.value("(*("+l.C+" *)0)", typ)
-	a.equal("_Alignof("+l.C+")", int64(max(l.Align, typ.Align())))
+	if align := max(l.Align, typ.Align()); a.target.packs {
+		a.equal(fmt.Sprintf("(_Alignof(%s) <= %d)", l.C, align), 1)
+	} else {
+		a.equal("_Alignof("+l.C+")", int64(align))
+	}
 	for _, member := range l.Members {
 		cName, goName, _ := strings.Cut(member, "=")
 		offset, memberType := locate(t, typ, goName)

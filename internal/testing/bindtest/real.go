@@ -1,10 +1,12 @@
 package bindtest
 
 import (
+	"cmp"
 	"errors"
 	"reflect"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/internal/testing/testenv"
@@ -53,5 +55,16 @@ func (p *Package) CheckAbsent(t *testing.T, name string) {
 		require.ErrorIs(t, err, loader.ErrNotFound, f.Proc.Symbol)
 		require.NotErrorIs(t, err, errors.ErrUnsupported, f.Proc.Symbol)
 		require.ErrorContains(t, err, f.Proc.Name+": ")
+	}
+}
+
+// CheckInstalled looks up every symbol in the library of a machine with a GPU.
+// Only those that match the pattern mayLack, if it is not empty, may be missing.
+func (p *Package) CheckInstalled(t *testing.T, mayLack string) {
+	if _, err := loader.Open(loader.CUDA); err != nil {
+		testenv.NoGPU(t, err)
+	}
+	for _, symbol := range p.Missing(t) {
+		assert.Regexp(t, cmp.Or(mayLack, "^$"), symbol)
 	}
 }
