@@ -1,6 +1,7 @@
 package core
 
 import (
+	"fmt"
 	"math"
 	"strconv"
 )
@@ -12,18 +13,27 @@ type Float16 struct{ bits uint16 }
 // NewFloat16 returns the Float16 nearest to f, with ties going to even.
 // Magnitudes of 65520 and above become infinite.
 func NewFloat16(f float32) Float16 {
-	sign := uint16(math.Float32bits(f)>>16) & 0x8000
-	magnitude := math.Abs(float64(f))
-	switch {
-	case math.IsNaN(magnitude):
-		return Float16{sign | 0x7e00}
-	case magnitude >= 65520:
-		return Float16{sign | 0x7c00}
+	bits := math.Float32bits(f)
+	encoded := min(narrow(bits&^signBit, 10, 15), 0x7c00)
+	if bits&^signBit > infinityBits {
+		encoded = 0x7e00
 	}
-	// Count in units of the last place. A carry runs on into the exponent.
-	_, exponent := math.Frexp(max(magnitude, 0x1p-14))
-	units := math.RoundToEven(math.Ldexp(magnitude, 11-exponent))
-	return Float16{sign | (uint16(exponent+13)<<10 + uint16(units))}
+	return Float16{uint16(bits>>16&0x8000 | encoded)}
+}
+
+// The encodings in a float32.
+const signBit, infinityBits = 1 << 31, 0xff << 23
+
+// narrow rounds the bits of a float32 that is not negative to a format with the
+// given number of fraction bits and exponent bias, and no largest exponent.
+func narrow(bits, fraction, bias uint32) uint32 {
+	if bits < (128-bias)<<23 {
+		// The result is subnormal. Adding a number whose last place is the same rounds to it.
+		large := (151 - bias - fraction) << 23
+		return math.Float32bits(math.Float32frombits(bits)+math.Float32frombits(large)) - large
+	}
+	cut := 23 - fraction
+	return (bits - (127-bias)<<23 + 1<<(cut-1) - 1 + bits>>cut&1) >> cut
 }
 
 // Float16FromBits returns the Float16 with the given encoding.
@@ -46,6 +56,9 @@ func (h Float16) Float32() float32 {
 
 // String returns h in decimal.
 func (h Float16) String() string { return decimal(h.Float32()) }
+
+// Format makes package fmt print h as it would a float32.
+func (h Float16) Format(state fmt.State, verb rune) { formatFloat(state, verb, h.Float32()) }
 
 // BFloat16 is the upper half of a float32, CUDA's __nv_bfloat16, for buffers and
 // kernel arguments. Do arithmetic on its [BFloat16.Float32].
@@ -72,4 +85,15 @@ func (h BFloat16) Float32() float32 { return math.Float32frombits(uint32(h.bits)
 // String returns h in decimal.
 func (h BFloat16) String() string { return decimal(h.Float32()) }
 
+// Format makes package fmt print h as it would a float32.
+func (h BFloat16) Format(state fmt.State, verb rune) { formatFloat(state, verb, h.Float32()) }
+
 func decimal(f float32) string { return strconv.FormatFloat(float64(f), 'g', -1, 32) }
+
+func formatFloat(state fmt.State, verb rune, f float32) {
+	var value any = f
+	if verb == 's' || verb == 'q' {
+		value = decimal(f)
+	}
+	_, _ = fmt.Fprintf(state, fmt.FormatString(state, verb), value) // fmt reports its writer's errors
+}
