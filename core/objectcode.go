@@ -67,6 +67,7 @@ type ObjectCode struct {
 	arch    string
 	name    string
 	symbols map[string]string
+	types   map[string][]ParamType // by symbol; nil or not empty
 }
 
 // NewObjectCode recognises the format of data and returns a copy of it as

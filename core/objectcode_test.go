@@ -90,12 +90,13 @@ func TestStoredObjectCode(t *testing.T) {
 		assert.ErrorIs(t, new(core.ObjectCode).UnmarshalBinary(stored), core.ErrInvalidCode)
 		stored[i] ^= 1
 	}
-	assert.ErrorContains(t, new(core.ObjectCode).UnmarshalBinary(withChecksum([]byte("purecuda code\x00\x02"))), "version 2")
+	assert.ErrorContains(t, new(core.ObjectCode).UnmarshalBinary(withChecksum([]byte("purecuda code\x00\x03"))), "version 3")
 }
 
 func FuzzUnmarshalObjectCode(f *testing.F) {
 	f.Add([]byte(storedPTX))
 	f.Add([]byte(storedPTX[:20]))
+	f.Add([]byte("purecuda code\x00\x02\x09\x02_a\x05\x04\x03\x08PQ" + storedPTX[15:]))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var code, again core.ObjectCode
 		if err := code.UnmarshalBinary(withChecksum(data)); err != nil {
@@ -119,4 +120,22 @@ func TestFormatAsText(t *testing.T) {
 	assert.ErrorContains(t, new(core.Format).UnmarshalText([]byte("elf")), `unknown format "elf"`)
 	_, err = core.Format(99).MarshalText()
 	assert.ErrorContains(t, err, "Format(99)")
+}
+
+func TestStoredParamTypes(t *testing.T) {
+	var plain, restored core.ObjectCode
+	require.NoError(t, plain.UnmarshalBinary(withChecksum([]byte(storedPTX))))
+	assert.Empty(t, plain.ParamTypes())
+	types := map[string][]core.ParamType{"_a": {{Name: "ns::P", Pointer: true, Const: true, Size: 300}, {}}, "_b": {{Name: "int"}}}
+	code := plain.WithParamTypes(types)
+	stored, err := code.MarshalBinary()
+	require.NoError(t, err)
+	require.NoError(t, restored.UnmarshalBinary(stored))
+	assert.Equal(t, code, &restored)
+	assert.Equal(t, types, restored.WithName("b").WithSymbols(nil).ParamTypes())
+
+	types["_b"][0].Name = "changed"
+	code.ParamTypes()["_b"][0].Name = "changed"
+	assert.Equal(t, "int", code.ParamTypes()["_b"][0].String())
+	assert.Empty(t, plain.ParamTypes())
 }

@@ -88,7 +88,7 @@ func TestKeysCoverWhatMatters(t *testing.T) {
 		}
 		fresh("source", callee, jit.Options{})
 		for i, o := range []jit.Options{
-			{}, {Name: "b.cu"}, {Arch: "sm_80"}, {Target: core.PTX}, {FastMath: true}, {CacheSalt: "1"}, {NoToolkitHeaders: true}, {LineInfo: true},
+			{}, {Name: "b.cu"}, {Arch: "sm_80"}, {Target: core.PTX}, {FastMath: true}, {CacheSalt: "1"}, {NoToolkitHeaders: true}, {NoParamTypes: true}, {LineInfo: true},
 			{Defines: []string{"A", "B"}}, {Defines: []string{"B", "A"}}, {Defines: []string{"AB"}},
 			{NameExpressions: []string{"a", "b"}}, {NameExpressions: []string{"ab"}},
 			{Headers: mapFS(map[string]string{"a": "bc"})}, {Headers: mapFS(map[string]string{"ab": "c"})}, {Headers: mapFS(map[string]string{"a": "bd"})},
@@ -135,8 +135,7 @@ func TestWhatCannotBeCached(t *testing.T) {
 			assert.ErrorContains(t, compileError(t, fill, o), "a cache cannot repeat")
 		}
 		for _, o := range []jit.Options{
-			{PCH: jit.PCHOptions{Auto: true}}, {PCH: jit.PCHOptions{Use: "a"}}, {ExtraFlags: []string{"-Idir"}}, {ExtraFlags: []string{"--pre-include", "a.h"}},
-			{PreIncludes: []string{"a.h"}, Headers: mapFS(map[string]string{"a.h": "#include NAME"})},
+			{PCH: jit.PCHOptions{Auto: true}}, {PCH: jit.PCHOptions{Use: "a"}},
 		} {
 			_, err := jit.CacheKey(fill, forSM90(o))
 			assert.ErrorContains(t, err, "set CacheSalt")

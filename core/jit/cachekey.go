@@ -26,12 +26,12 @@ func (k Key) String() string { return hex.EncodeToString(k[:]) }
 // CacheSalt, and the releases of the libraries and toolkit headers that take
 // part. The driver's version counts only if its linker is used.
 //
+// Only the compiler can tell all the headers that a source reads. An entry lists
+// them, and is a hit only while they are unchanged and no other would be found first.
+//
 // It is an error, here and for a Compile with a Cache, if the compile writes
 // something that a hit would not: TimeFile, TimeTraceFile or PCH.Create. Unless
-// CacheSalt is set, it is also an error if the compile reads what the key cannot
-// see: a precompiled header, an #include whose name comes from a macro, or headers
-// through ExtraFlags. A header in IncludeDirs that only the toolkit's own headers
-// include goes unnoticed, and is for CacheSalt too.
+// CacheSalt is set, it is also an error if it reads a precompiled header.
 func CacheKey(source string, opts *Options) (Key, error) {
 	j, err := newCompileJob(nil, source, opts)
 	if err != nil {
@@ -44,6 +44,9 @@ func CacheKey(source string, opts *Options) (Key, error) {
 	return key, nil
 }
 
+// keyRecipe changes when the same key would come to stand for another compile.
+const keyRecipe = "purecuda entry\x00\x01"
+
 func (j *job) key() (Key, error) {
 	if j.effect != "" {
 		return Key{}, fmt.Errorf("a cache cannot repeat what %s writes; leave out one or the other", j.effect)
@@ -52,7 +55,7 @@ func (j *job) key() (Key, error) {
 		return Key{}, fmt.Errorf("a cache key cannot cover %s; set CacheSalt to something that changes with it, or use no cache", j.unseen)
 	}
 	k := newKeyWriter()
-	k.add(entryMagic, string(j.backend), j.salt)
+	k.add(keyRecipe, string(j.backend), j.salt)
 	k.add(j.flags...)
 	j.describe(k)
 	return k.sum(), nil
@@ -62,13 +65,10 @@ func (j *job) key() (Key, error) {
 // that raw ones count.
 func cacheObstacles(s *settings) (unseen, effect string) {
 	for _, item := range s.list {
-		name := flagName(item.flag)
-		raw := item.field == "ExtraFlags"
-		switch {
-		case name == "time" || name == "fdevice-time-trace" || name == "create-pch":
+		switch flagName(item.flag) {
+		case "time", "fdevice-time-trace", "create-pch":
 			effect = fmt.Sprintf("%s (%s)", item.field, item.flag)
-		case name == "pch" || name == "use-pch",
-			raw && (strings.HasPrefix(item.flag, "-I") || name == "include-path" || name == "include" || name == "pre-include"):
+		case "pch", "use-pch":
 			unseen = fmt.Sprintf("what %s (%s) reads", item.field, item.flag)
 		}
 	}

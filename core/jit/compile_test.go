@@ -350,3 +350,16 @@ func BenchmarkCompile(b *testing.B) {
 		compile(b, fill, jit.Options{})
 	}
 }
+
+func TestNVVMTakesNumbaDebug(t *testing.T) {
+	onToolkits(t, fullToolkits, func(t *testing.T) {
+		ir := strings.Replace(irHeading, "i32 3, i32 1", "i32 3, i32 2", 1) + "define void @idle() { ret void }\n"
+		o := jit.Options{Language: jit.LanguageNVVM, Target: core.PTX, Debug: true, NumbaDebug: true}
+		if !atLeast(t, loader.NVVM, 13, 2) {
+			assert.ErrorIs(t, compileError(t, ir, o), errors.ErrUnsupported)
+			return
+		}
+		_, report := compileReport(t, ir, o)
+		assert.Contains(t, report.Flags, "-numba-debug")
+	})
+}

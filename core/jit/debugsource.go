@@ -57,7 +57,7 @@ func copySource(f *file) (string, error) {
 		_ = os.Chtimes(name, now, now) // on a read-only disk it is never removed either
 		return literal, nil
 	}
-	if err := writeAtomically(name, []byte(f.text)); err != nil {
+	if err := writeAtomically(name, []byte(f.text), private); err != nil {
 		return "", err
 	}
 	stale, _ := listFiles(dir) // tidying is no reason to fail

@@ -2,10 +2,12 @@ package jit
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -31,7 +33,17 @@ func DefaultCacheDir() (string, error) {
 type DiskCache struct {
 	dir      string
 	maxBytes int64
+	access   access
 }
+
+// An access is the mode that directories are made with, before the umask. Files
+// have the same, without leave to execute.
+type access fs.FileMode
+
+const (
+	private access = 0o700
+	shared  access = 0o755
+)
 
 const (
 	diskMagic = "purecuda cache\x00\x01" // ends in the format's version
@@ -44,15 +56,18 @@ const (
 var entryName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[0-9a-f]{64}\.entry$`) })
 
 // NewDiskCache returns the cache in dir, or in [DefaultCacheDir] if dir is empty.
-// The first Put makes the directory, open only to its owner. Each Put drops the
-// least recently used entries to stay within maxBytes, or [DefaultCacheSize] for zero.
+// The first Put makes the directory. The default one and its entries are open only
+// to their owner; any other can be read by all, if the umask allows, so that one
+// account can fill a cache for another. Each Put drops the least recently used entries to stay
+// within maxBytes, or [DefaultCacheSize] for zero.
 func NewDiskCache(dir string, maxBytes int64) (*DiskCache, error) {
 	maxBytes, err := resolveCap(maxBytes)
 	if err != nil {
 		return nil, err
 	}
+	defaultDir, err := DefaultCacheDir()
 	if dir == "" {
-		dir, err = DefaultCacheDir()
+		dir = defaultDir
 	} else {
 		dir, err = filepath.Abs(dir)
 	}
@@ -62,7 +77,10 @@ func NewDiskCache(dir string, maxBytes int64) (*DiskCache, error) {
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
 		return nil, fmt.Errorf("jit: the cache directory %s is a file", dir)
 	}
-	return &DiskCache{dir, maxBytes}, nil
+	if dir == defaultDir {
+		return &DiskCache{dir, maxBytes, private}, nil
+	}
+	return &DiskCache{dir, maxBytes, shared}, nil
 }
 
 // Dir returns the absolute path of the cache's directory.
@@ -114,10 +132,12 @@ func (c *DiskCache) Put(_ context.Context, key Key, entry []byte) error {
 	if err := checkFits(len(sealed), c.maxBytes); err != nil {
 		return err
 	}
-	if err := writeAtomically(path, sealed); err != nil {
+	// A Clear may have taken the partial file, which leaves the entry cleared too.
+	var renaming *os.LinkError
+	if err := writeAtomically(path, sealed, c.access); err != nil && (!errors.As(err, &renaming) || unlessMissing(err) != nil) {
 		return err
 	}
-	return c.shrinkTo(c.maxBytes)
+	return c.shrinkTo(c.maxBytes, partialLifetime)
 }
 
 // Delete removes the entry for key, if there is one.
@@ -129,8 +149,9 @@ func (c *DiskCache) Delete(key Key) error {
 	return unlessMissing(os.Remove(path))
 }
 
-// Clear removes every entry, but for those that are stored or used meanwhile.
-func (c *DiskCache) Clear() error { return c.shrinkTo(-1) }
+// Clear removes every entry, whole or partly written, but for those that are stored
+// or used meanwhile.
+func (c *DiskCache) Clear() error { return c.shrinkTo(-1, math.MinInt64) }
 
 // Usage returns how much the cache holds, counting damaged entries too.
 func (c *DiskCache) Usage() (CacheUsage, error) {
@@ -153,12 +174,13 @@ func (c *DiskCache) list() (entries, partial []fs.FileInfo, err error) {
 	return entries, partial, unlessMissing(err)
 }
 
-// shrinkTo removes abandoned files, and the oldest entries until the rest fit.
-func (c *DiskCache) shrinkTo(limit int64) error {
+// shrinkTo removes the partial files that are past an age, and the oldest entries
+// until the rest fit.
+func (c *DiskCache) shrinkTo(limit int64, partialAge time.Duration) error {
 	entries, partial, err := c.list()
 	errs := []error{err}
 	for _, info := range partial {
-		if time.Since(info.ModTime()) > partialLifetime {
+		if time.Since(info.ModTime()) > partialAge {
 			errs = append(errs, c.removeUnchanged(info))
 		}
 	}
@@ -206,18 +228,18 @@ func listFiles(dir string) (files []fs.FileInfo, err error) {
 }
 
 // writeAtomically makes path hold all of data, or leaves it as it was.
-func writeAtomically(path string, data []byte) error {
+func writeAtomically(path string, data []byte, mode access) error {
 	dir := filepath.Dir(path)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := os.MkdirAll(dir, fs.FileMode(mode)); err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(dir, partialPrefix)
+	file, err := os.OpenFile(filepath.Join(dir, partialPrefix+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, fs.FileMode(mode)&^0o111)
 	if err != nil {
 		return err
 	}
 	_, err = file.Write(data)
 	// The kernel's own stamp is too coarse to order this against a recent Get.
-	if err = errors.Join(err, file.Sync(), file.Close(), os.Chtimes(file.Name(), time.Time{}, time.Now())); err == nil {
+	if err = errors.Join(err, file.Sync(), file.Close(), unlessMissing(os.Chtimes(file.Name(), time.Time{}, time.Now()))); err == nil {
 		err = os.Rename(file.Name(), path)
 	}
 	if err != nil {

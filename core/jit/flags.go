@@ -12,7 +12,7 @@ import (
 // Flags returns the flags that o stands for: NVRTC's for CUDA C++, NVVM's for
 // NVVM IR and nvJitLink's for PTX. It checks o as [Compile] does, and loads no
 // library if Arch is set. [Report.Flags] has the flags of an actual compile,
-// which add the toolkit's include directories.
+// which add the toolkit's include directories and what the source turns out to need.
 func (o *Options) Flags() ([]string, error) {
 	plan, err := planCompile(o)
 	if err != nil {
@@ -99,7 +99,7 @@ func (p *compilePlan) planPTX(all *settings) error {
 }
 
 func (p *compilePlan) planNVVM(all *settings) error {
-	taken := []string{"Arch", "Target", "Debug", "Optimize", "FlushToZero", "PreciseSqrt", "PreciseDiv", "FMA", "Modules", "LibDevice", "ExtraFlags"}
+	taken := []string{"Arch", "Target", "Debug", "NumbaDebug", "Optimize", "FlushToZero", "PreciseSqrt", "PreciseDiv", "FMA", "Modules", "LibDevice", "ExtraFlags"}
 	if p.Target == core.Cubin {
 		taken = append(taken, "MaxRegisters", "LineInfo", "PTXASOptions")
 	}
@@ -109,6 +109,7 @@ func (p *compilePlan) planNVVM(all *settings) error {
 	var s settings
 	s.when(true, "Arch", "-arch="+p.arch.AsPTX(true).String())
 	s.when(p.Debug, "Debug", "-g")
+	s.when(p.NumbaDebug, "NumbaDebug", "-numba-debug")
 	s.choice(p.Optimize, "Optimize", "-opt=3", "-opt=0")
 	s.floats(p.FlushToZero, p.PreciseSqrt, p.PreciseDiv, p.FMA)
 	s.when(p.Target == core.LTOIR, "Target", "-gen-lto")
@@ -147,6 +148,7 @@ func (o *Options) settings() *settings {
 	s.when(o.Headers != nil, "Headers", "")
 	s.when(o.NoToolkitHeaders, "NoToolkitHeaders", "")
 	s.when(o.BundledHeaders, "BundledHeaders", "")
+	s.when(o.NoParamTypes, "NoParamTypes", "")
 
 	s.text(o.Arch, "Arch", "-arch=")
 	s.when(o.Relocatable, "Relocatable", "--relocatable-device-code=true")

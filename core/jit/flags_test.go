@@ -76,6 +76,7 @@ var programFlags = []flagCase[jit.Options]{
 var nvvmFlags = []flagCase[jit.Options]{
 	{jit.Options{Language: jit.LanguageNVVM, Debug: true, Optimize: jit.Off}, "-g -opt=0", `"debug": true, "device_code_optimize": false`},
 	{jit.Options{Language: jit.LanguageNVVM, Optimize: jit.On, FlushToZero: jit.On, PreciseSqrt: jit.Off}, "-opt=3 -ftz=1 -prec-sqrt=0", `"device_code_optimize": true, "ftz": true, "prec_sqrt": false`},
+	{jit.Options{Language: jit.LanguageNVVM, Debug: true, NumbaDebug: true}, "-g -numba-debug", `"debug": true, "numba_debug": true`},
 	{jit.Options{Language: jit.LanguageNVVM, PreciseDiv: jit.On, FMA: jit.Off}, "-prec-div=1 -fma=0", `"prec_div": true, "fma": false`},
 	{jit.Options{Language: jit.LanguageNVVM, Target: core.LTOIR, ExtraFlags: []string{"-opt=3"}}, "-gen-lto -opt=3", ""},
 }
@@ -154,7 +155,7 @@ func TestEveryOptionHasACase(t *testing.T) {
 	for _, c := range linkFlags {
 		links = append(links, c.options)
 	}
-	assert.Equal(t, strings.Fields("NameExpressions Headers NoToolkitHeaders BundledHeaders Modules LibDevice Cache CacheSalt Report"), unset(programs...))
+	assert.Equal(t, strings.Fields("NameExpressions NoParamTypes Headers NoToolkitHeaders BundledHeaders Modules LibDevice Cache CacheSalt Report"), unset(programs...))
 	assert.Empty(t, unset(pchs...))
 	assert.Equal(t, strings.Fields("Arch DeviceRuntime Cache CacheSalt Report"), unset(links...))
 }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Includes returns the files on disk that compiling CUDA C++ with opts can read,
@@ -18,7 +19,9 @@ import (
 //
 // It follows every #include, even under a false condition, so the list does not
 // depend on macros. It cannot follow an #include whose name comes from a macro,
-// and reports by complete that it met none. Headers that do not exist are left out.
+// and reports by complete that it met none. Headers that do not exist are left out,
+// and so are those that only the toolkit's include. [Report.Headers] has what a
+// compile did read.
 func Includes(source string, opts *Options) (files []string, complete bool, err error) {
 	o := valueOf(opts)
 	o.Name = o.sourceName()
@@ -70,6 +73,10 @@ type unit struct {
 	computed string           // a file that has an #include of a macro
 	// adopt is set if a header on disk needed cleaning. Then all are passed in memory.
 	adopt bool
+	// namesStandardHeader is set if a file mentions a standard header that the user does not have.
+	namesStandardHeader bool
+	// started is a time before any file was read.
+	started time.Time
 	// directory is the working directory, if the output will record it.
 	directory string
 
@@ -81,7 +88,8 @@ type unit struct {
 func newUnit(source string, o *Options) (*unit, error) {
 	u := &unit{
 		source: &file{name: o.Name, text: source}, memory: map[string]*file{}, disk: map[string]*file{},
-		includeDirs: slices.Clone(o.IncludeDirs), besideFile: !o.NoSourceInclude, room: MaxSourceSize,
+		includeDirs: slices.Concat(o.IncludeDirs, includeDirsIn(o.ExtraFlags)), besideFile: !o.NoSourceInclude, room: MaxSourceSize,
+		started: time.Now(),
 	}
 	if o.Headers != nil {
 		if err := u.readHeaders(o.Headers); err != nil {
@@ -106,6 +114,30 @@ func newUnit(source string, o *Options) (*unit, error) {
 		}
 	}
 	return u, nil
+}
+
+// includeDirsIn returns the directories that raw flags add to the search.
+func includeDirsIn(flags []string) (dirs []string) {
+	for i, flag := range flags {
+		if flag == "-I" || flag == "--include-path" {
+			dirs = append(dirs, flags[i+1:min(i+2, len(flags))]...)
+			continue
+		}
+		for _, prefix := range []string{"--include-path=", "-I=", "-I"} {
+			if dir, ok := strings.CutPrefix(flag, prefix); ok {
+				dirs = append(dirs, dir)
+				break
+			}
+		}
+	}
+	return dirs
+}
+
+// headerAt returns the unit's header at a path on disk, or nil.
+func (u *unit) headerAt(name string) *file {
+	resolved, _ := filepath.EvalSymlinks(name)
+	resolved, _ = filepath.Abs(resolved) // a failure of either leaves no header's path
+	return u.disk[resolved]
 }
 
 func (u *unit) readHeaders(headers fs.FS) error {
@@ -164,6 +196,8 @@ func (u *unit) follow(f *file) error {
 		if to != nil {
 			f.links = append(f.links, link{m, to})
 			u.reach(to)
+		} else if isStandardHeader(f.text[m.start:m.end]) {
+			u.namesStandardHeader = true
 		}
 	}
 	return nil

@@ -19,6 +19,7 @@ type input struct {
 	format core.Format
 	arch   string // of a cubin
 	data   []byte // PTX ends in a NUL
+	types  map[string][]core.ParamType
 }
 
 func ptxInput(name, text string) input {
@@ -26,11 +27,12 @@ func ptxInput(name, text string) input {
 }
 
 func newInput(name string, code *core.ObjectCode) input {
-	if code.Format() == core.PTX {
-		return ptxInput(name, string(code.Bytes()))
+	in := input{name: name, format: code.Format(), data: code.Bytes(), types: code.ParamTypes()}
+	if in.format == core.PTX {
+		in.data = append(in.data, 0)
 	}
-	arch, _ := code.Arch()
-	return input{name, code.Format(), arch, code.Bytes()}
+	in.arch, _ = code.Arch()
+	return in
 }
 
 // checkInputs finds the mistakes that nvJitLink does not report. It drops a whole

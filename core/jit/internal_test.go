@@ -1,6 +1,8 @@
 package jit
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -100,18 +102,35 @@ func FuzzDecodeEntry(f *testing.F) {
 	require.NoError(f, err)
 	entry, err := encodeEntry(Key{1}, outcome{code: code, log: "log"})
 	require.NoError(f, err)
-	body, ok := unseal(entryMagic, Key{1}, entry)
+	body, ok := unseal(entryMagic+"\x02", Key{1}, entry)
 	require.True(f, ok)
 	f.Add(body)
 	f.Add([]byte("\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"))
 	f.Fuzz(func(t *testing.T, body []byte) {
-		_, ok := decodeEntry(Key{2}, seal(entryMagic, Key{1}, body))
-		assert.False(t, ok, "under another key")
-		if out, ok := decodeEntry(Key{1}, seal(entryMagic, Key{1}, body)); ok {
+		_, version := decodeEntry(Key{2}, seal(entryMagic+"\x02", Key{1}, body))
+		assert.Zero(t, version, "under another key")
+		if out, version := decodeEntry(Key{1}, seal(entryMagic+"\x02", Key{1}, body)); version != 0 {
 			assert.NotEmpty(t, out.code.Bytes())
 			assert.Contains(t, string(body), out.log)
 		}
 	})
+}
+
+// EntryOfVersion1 returns an entry in the first format, which had no types, flags or dependencies.
+func EntryOfVersion1(t *testing.T, key Key, log string, code *core.ObjectCode) []byte {
+	stored, err := code.WithParamTypes(nil).MarshalBinary()
+	require.NoError(t, err)
+	return seal("purecuda entry\x00\x01", key, append(append([]byte{byte(len(log))}, log...), stored...))
+}
+
+func TestALostLogIsReported(t *testing.T) {
+	j := &job{action: "link a", run: func(context.Context) (out outcome) {
+		out.log = fetchLog(&out, 0, func(int, *uint64) error { return errors.New("no log") }, nil)
+		out.reject(errors.New("refused"))
+		return out
+	}}
+	_, err := j.do(t.Context())
+	assert.EqualError(t, err, "jit: link a:\n\terror: refused\n\twarning: the log could not be fetched: no log")
 }
 
 func TestArchWithin(t *testing.T) {

@@ -34,6 +34,8 @@ type job struct {
 	unseen, effect string
 
 	run func(context.Context) outcome
+	// upgrade, if not nil, must complete or refuse what an entry of version 1 holds.
+	upgrade func(ctx context.Context, old outcome) outcome
 	// jammed is closed if run may never return. It is nil unless nvJitLink takes part.
 	jammed <-chan struct{}
 }
@@ -42,13 +44,17 @@ type job struct {
 type outcome struct {
 	code     *core.ObjectCode
 	log      string
-	hints    []Diagnostic // likely causes of a rejection
+	hints    []Diagnostic // this package's own messages, such as the likely causes of a rejection
 	pch      PCHStatus
 	err      error
 	rejected bool   // err is the library's verdict on the input, and log says why
 	culprit  string // the input that a linker rejected, if it was one
 	jams     bool   // nvJitLink is of no more use
 	cached   bool
+
+	flags        []string // if not nil, what the library was told in the end
+	dependencies []dependency
+	uncacheable  error // why the dependencies are not known
 }
 
 // reject records err, if it is not nil, as the library's verdict.
@@ -69,7 +75,7 @@ func (o *outcome) explain(diagnostics []Diagnostic) []Diagnostic {
 			d.File = o.culprit
 		}
 	}
-	return append(diagnostics, o.hints...)
+	return diagnostics
 }
 
 func (o *outcome) setCode(data []byte, name string, symbols map[string]string) {
@@ -96,7 +102,7 @@ func (j *job) do(ctx context.Context) (*core.ObjectCode, error) {
 	case j.cache != nil:
 		out = j.throughCache(ctx)
 	default:
-		out = j.offload(ctx)
+		out = j.offload(ctx, j.run)
 	}
 	if out.err != nil && !out.rejected {
 		return nil, j.wrap(out.err)
@@ -104,16 +110,22 @@ func (j *job) do(ctx context.Context) (*core.ObjectCode, error) {
 	if !out.rejected && j.report == nil {
 		return out.code, nil
 	}
-	report := Report{Backend: j.backend, Flags: slices.Clone(j.flags), Log: out.log, Diagnostics: parseLog(out.log), PCH: out.pch, Cached: out.cached}
+	if out.flags == nil {
+		out.flags = j.flags
+	}
+	report := Report{
+		Backend: j.backend, Flags: slices.Clone(out.flags), Log: out.log, Diagnostics: parseLog(out.log),
+		Headers: userHeaders(out.dependencies), PCH: out.pch, Cached: out.cached,
+	}
 	if out.rejected {
 		report.Diagnostics = out.explain(report.Diagnostics)
 	}
-	report.Diagnostics = append(report.Diagnostics, j.notes...)
+	report.Diagnostics = slices.Concat(report.Diagnostics, out.hints, j.notes)
 	if j.report != nil {
 		j.report(report)
 	}
 	if out.rejected {
-		return nil, &Error{Report: report, Err: out.err, action: j.action}
+		return nil, &Error{Report: report, Err: out.err, action: j.action, hints: out.hints}
 	}
 	return out.code, nil
 }
@@ -121,8 +133,8 @@ func (j *job) do(ctx context.Context) (*core.ObjectCode, error) {
 // slots limits the jobs that run at once.
 var slots = sync.OnceValue(func() chan struct{} { return make(chan struct{}, runtime.GOMAXPROCS(0)) })
 
-// offload runs the job on a thread of its own, and waits for it or for ctx.
-func (j *job) offload(ctx context.Context) outcome {
+// offload runs work on a thread of its own, and waits for it or for ctx.
+func (j *job) offload(ctx context.Context, work func(context.Context) outcome) outcome {
 	select {
 	case <-j.jammed:
 		return outcome{err: errJammed}
@@ -134,7 +146,7 @@ func (j *job) offload(ctx context.Context) outcome {
 		return outcome{err: stopped.By(ctx)}
 	}
 	finished, result := make(chan outcome, 1), make(chan outcome, 1)
-	if err := cthread.Go(func() { finished <- j.run(ctx) }); err != nil {
+	if err := cthread.Go(func() { finished <- work(ctx) }); err != nil {
 		finished <- outcome{err: err}
 	}
 	// The slot is held until the work ends, even if the caller has gone.
@@ -174,8 +186,12 @@ func fetch[H any](handle H, size func(H, *uint64) error, get func(H, *byte) erro
 	return data[:n], nil
 }
 
-// fetchLog is fetch for a log, whose loss must not hide the status that it explains.
-func fetchLog[H any](handle H, size func(H, *uint64) error, get func(H, *byte) error) string {
-	data, _ := fetch(handle, size, get)
+// fetchLog is fetch for a log. Its loss must not hide the status that it explains,
+// and so becomes a warning in out.
+func fetchLog[H any](out *outcome, handle H, size func(H, *uint64) error, get func(H, *byte) error) string {
+	data, err := fetch(handle, size, get)
+	if err != nil {
+		out.hints = append(out.hints, warning("the log could not be fetched: %v", err))
+	}
 	return ffi.BufferString(data)
 }

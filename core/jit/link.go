@@ -15,7 +15,7 @@ import (
 )
 
 // Link joins object code of any format into one, by default a cubin. The result
-// has the [core.ObjectCode.Symbols] of all the inputs. Cubins, and PTX that
+// has the symbols and the parameter types of all the inputs. Cubins, and PTX that
 // shares functions or variables, must have been compiled with [Options.Relocatable].
 //
 // With nvJitLink and [LinkOptions.Arch] it needs neither a GPU nor a driver; see
@@ -84,6 +84,9 @@ func (j *job) prepareLink(codes []*core.ObjectCode, o LinkOptions) error {
 		k.add(identify(runtime))
 		for _, in := range inputs {
 			k.add(in.name, string(in.data))
+			if in.types != nil {
+				k.add(fmt.Sprintf("%#v", in.types)) // in the order of the keys
+			}
 		}
 	}
 	j.run = func(context.Context) outcome {
@@ -164,6 +167,14 @@ func (j *job) newLinker(dev *core.Device, opts *LinkOptions) (*linker, error) {
 func (l *linker) link(inputs []input) (out outcome) {
 	if data := l.produce(inputs, &out); out.err == nil {
 		out.setCode(data, l.plan.Name, l.symbols)
+	}
+	if out.err == nil {
+		types := map[string][]core.ParamType{}
+		for _, in := range inputs {
+			maps.Copy(types, typesOfPTX(in.data))
+			maps.Copy(types, in.types)
+		}
+		out.code = out.code.WithParamTypes(types)
 	}
 	return out
 }

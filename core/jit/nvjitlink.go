@@ -81,15 +81,15 @@ func (l *linker) runNVJitLink(t *tool, inputs []input, out *outcome) []byte {
 	if err == nil {
 		err = nvjitlink.Complete(handle)
 	}
-	errorLog := fetchLog(handle, nvjitlink.GetErrorLogSize, nvjitlink.GetErrorLog)
-	out.log = joinLogs(errorLog, fetchLog(handle, nvjitlink.GetInfoLogSize, nvjitlink.GetInfoLog))
+	errorLog := fetchLog(out, handle, nvjitlink.GetErrorLogSize, nvjitlink.GetErrorLog)
+	out.log = joinLogs(errorLog, fetchLog(out, handle, nvjitlink.GetInfoLogSize, nvjitlink.GetInfoLog))
 	if out.reject(err) {
 		out.jams = strings.Contains(errorLog, jamSign)
 		if out.culprit != "" && errors.Is(err, nvjitlink.ErrInvalidInput) {
 			out.log = joinLogs(out.log, fmt.Sprintf("%s: error: it has no code that nvJitLink %v can link for %v\n", out.culprit, t.Version, l.plan.arch))
 		}
 		if t.Warning != "" {
-			out.hints = []Diagnostic{{Severity: SeverityNote, Message: t.Warning}}
+			out.hints = append(out.hints, Diagnostic{Severity: SeverityNote, Message: t.Warning})
 		}
 		return nil
 	}

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/code/gpuarch"
 	"github.com/purecuda/purecuda/internal/cthread"
 	"github.com/purecuda/purecuda/internal/ffi"
@@ -21,14 +22,19 @@ import (
 type cudaCompile struct {
 	compiler    *tool
 	unit        *unit
-	flags       []string
+	flags       []string // from the options
+	toolkit     toolkitHeaders
+	added       additions
 	settings    *settings
 	arch        gpuarch.Arch
 	target      core.Format
 	expressions []string // sorted
-	pch         bool
-	headerHints []Diagnostic
+
+	pch, noToolkit, skipTypes, forCache bool
 }
+
+// The stack is ours to size, so NVRTC need not raise the whole process's limit.
+var fixedFlags = []string{"--modify-stack-limit=false"}
 
 func (j *job) prepareNVRTC(source string, p *compilePlan) error {
 	u, err := newUnit(source, &p.Options)
@@ -43,12 +49,12 @@ func (j *job) prepareNVRTC(source string, p *compilePlan) error {
 	if err != nil {
 		return err
 	}
-	// The stack is ours to size, so NVRTC need not raise the whole process's limit.
-	j.backend, j.flags = BackendNVRTC, slices.Concat(withSafeCaching(compiler, p.flags), headers.flags, []string{"--modify-stack-limit=false"})
 	c := &cudaCompile{
-		compiler: compiler, unit: u, flags: j.flags, settings: p.settings(), arch: p.arch, target: p.Target,
-		expressions: slices.Compact(slices.Sorted(slices.Values(p.NameExpressions))), pch: p.PCH.wanted(), headerHints: headers.hints,
+		compiler: compiler, unit: u, flags: withSafeCaching(compiler, p.flags), toolkit: headers, settings: p.settings(),
+		arch: p.arch, target: p.Target, expressions: slices.Compact(slices.Sorted(slices.Values(p.NameExpressions))),
+		pch: p.PCH.wanted(), noToolkit: p.NoToolkitHeaders, skipTypes: p.NoParamTypes || p.SyntaxOnly, forCache: p.Cache != nil,
 	}
+	j.backend, j.flags = BackendNVRTC, c.allFlags()
 	if p.Debug || p.LineInfo {
 		if err := u.prepareForDebugger(!c.pch); err != nil {
 			j.warn("debuggers will not find the source: %v", err)
@@ -58,16 +64,20 @@ func (j *job) prepareNVRTC(source string, p *compilePlan) error {
 		j.warnIfAheadOfDriver(compiler)
 	}
 	j.unseen, j.effect = cacheObstacles(c.settings)
-	if u.computed != "" {
-		j.unseen = "what " + u.computed + " includes through a macro"
-	}
+	noTypes := p.NoParamTypes
 	j.describe = func(k *keyWriter) {
 		k.add(compiler.identity, c.target.String())
 		k.add(headers.identities...)
 		k.add(c.expressions...)
 		u.describe(k)
+		if noTypes {
+			k.add("NoParamTypes")
+		}
 	}
-	j.run = c.run
+	j.run = func(ctx context.Context) outcome { return c.session(ctx, c.compile) }
+	j.upgrade = func(ctx context.Context, old outcome) outcome {
+		return c.session(ctx, func(ctx context.Context, listing string) outcome { return c.upgrade(ctx, listing, old) })
+	}
 	return nil
 }
 
@@ -77,7 +87,8 @@ func chooseToolkitHeaders(compiler *tool, p *compilePlan) (toolkitHeaders, error
 		return toolkitHeaders{}, unsupportedf("BundledHeaders needs NVRTC 13.3, and this is %v", compiler.Version)
 	case p.BundledHeaders:
 		dir, err := DefaultCacheDir()
-		return toolkitHeaders{flags: []string{"--use-bundled-headers=" + filepath.Join(dir, "headers", compiler.Version.String())}}, err
+		dir = filepath.Join(dir, "headers", compiler.Version.String())
+		return toolkitHeaders{flags: []string{"--use-bundled-headers=" + dir}, dirs: []string{dir}, hasCCCL: true}, err
 	case p.NoToolkitHeaders:
 		return toolkitHeaders{}, nil
 	}
@@ -88,28 +99,117 @@ func chooseToolkitHeaders(compiler *tool, p *compilePlan) (toolkitHeaders, error
 // since resizing it frees it.
 var pchHeap sync.Mutex
 
-func (c *cudaCompile) run(ctx context.Context) (out outcome) {
+// session readies this thread for NVRTC and runs work, which passes on the file
+// for a listing unless that is empty. It completes the code that work returns.
+func (c *cudaCompile) session(ctx context.Context, work func(ctx context.Context, listing string) outcome) (out outcome) {
 	if c.pch {
 		pchHeap.Lock()
 		defer pchHeap.Unlock()
 	}
-	compile := func() {
-		var heap uint64
-		if out, heap = c.attempt(ctx); heap > 0 && nvrtc.SetPCHHeapSize(heap) == nil {
-			out, _ = c.attempt(ctx)
+	defer func() {
+		if c.added.cleanUp != nil {
+			c.added.cleanUp()
+		}
+		c.added = additions{}
+	}()
+	var listing string
+	var uncacheable error
+	if c.forCache {
+		dir, remove, err := makeTempDir()
+		if uncacheable = err; err == nil {
+			defer remove()
+			listing = filepath.Join(dir, "listing")
 		}
 	}
-	if c.compiler.Version.IsZero() || c.compiler.before(13, 2) {
-		cthread.KeepSignals(compile)
-	} else {
-		compile()
+	c.keepingSignals(func() {
+		if out = work(ctx, listing); out.err == nil {
+			c.learnTypes(ctx, &out)
+		}
+	})
+	switch {
+	case out.err != nil:
+	case ctx.Err() != nil: // the types may be missing
+		return outcome{err: ctx.Err()}
+	case listing != "":
+		out.dependencies, uncacheable = c.dependencies(listing)
 	}
-	if errors.Is(out.err, nvrtc.ErrInvalidOption) {
+	out.flags, out.uncacheable = c.allFlags(), uncacheable
+	return out
+}
+
+// keepingSignals runs fn, and keeps an NVRTC before 13.2 from replacing Go's signal handlers.
+func (c *cudaCompile) keepingSignals(fn func()) {
+	if !c.compiler.Version.IsZero() && !c.compiler.before(13, 2) {
+		fn()
+		return
+	}
+	// From 12.9, NVRTC starts the driver to reach its cache. That must not happen on
+	// the restricted thread: the driver's own threads would inherit the restrictions,
+	// and it could not run nvidia-modprobe.
+	startsDriver := !c.compiler.before(12, 9) && !slices.ContainsFunc(c.flags, func(flag string) bool { return flagName(flag) == "no-cache" })
+	if startsDriver && startDriver() != nil && !c.compiler.Version.IsZero() {
+		c.added.flags = append(c.added.flags, "--no-cache")
+	}
+	cthread.KeepSignals(fn)
+}
+
+// startDriver remembers a failure too, as the driver itself does.
+var startDriver = sync.OnceValue(func() error { return cuda.Init(0) })
+
+// compile compiles until the source is accepted or there is nothing more to add for it.
+func (c *cudaCompile) compile(ctx context.Context, listing string) (out outcome) {
+	if c.unit.namesStandardHeader {
+		if out.err = c.added.useStandard(); out.err != nil {
+			return out
+		}
+	}
+	var result passResult
+	for again, grown := true, false; again; {
+		result = c.pass(ctx, pass{flags: withListing(c.allFlags(), listing), expressions: c.expressions, target: c.target, pch: c.pch})
+		switch again = false; {
+		case result.heap > 0 && !grown:
+			again, grown = nvrtc.SetPCHHeapSize(result.heap) == nil, true
+		case errors.Is(result.err, nvrtc.ErrCompilation) && ctx.Err() == nil:
+			if again, out.err = c.adapt(result.log); out.err != nil {
+				return out
+			}
+		}
+	}
+	out = result.outcome
+	switch {
+	case errors.Is(out.err, nvrtc.ErrInvalidOption):
 		if err := c.whyUnsupported(out.log); err != nil {
 			return outcome{err: err}
 		}
+	case out.rejected:
+		out.hints = append(out.hints, c.advise(out.log)...)
+	case out.err == nil:
+		out.setCode(result.data, c.unit.source.name, result.symbols)
 	}
 	return out
+}
+
+func withListing(flags []string, listing string) []string {
+	if listing == "" {
+		return flags
+	}
+	return append(flags, listingFlag+listing)
+}
+
+// upgrade runs the front end for an entry of version 1, which has neither types
+// nor dependencies. The code stands if its key covered all that the source reads.
+func (c *cudaCompile) upgrade(ctx context.Context, listing string, old outcome) outcome {
+	if result := c.inquire(ctx, "", c.expressions, withListing(nil, listing)...); result.err != nil {
+		return outcome{err: result.err}
+	}
+	dependencies, err := c.dependencies(listing)
+	if slices.ContainsFunc(userHeaders(dependencies), func(name string) bool { return c.unit.headerAt(name) == nil }) {
+		err = errors.New("the key does not cover all the headers")
+	}
+	if err != nil {
+		return outcome{err: err}
+	}
+	return old
 }
 
 var (
@@ -123,65 +223,75 @@ var (
 	}}
 )
 
-// attempt compiles once. If the heap was too small for a precompiled header, it
-// also returns the size that would do.
-func (c *cudaCompile) attempt(ctx context.Context) (out outcome, heap uint64) {
+// A pass is one run of NVRTC over the source.
+type pass struct {
+	flags       []string
+	more        string // follows the source
+	expressions []string
+	target      core.Format // 0 if no code is wanted
+	pch         bool
+}
+
+// A passResult is an outcome whose code has yet to be made from data and symbols.
+type passResult struct {
+	outcome
+	data    []byte
+	symbols map[string]string
+	heap    uint64 // the size that would do, if the heap was too small for a precompiled header
+}
+
+func (c *cudaCompile) pass(ctx context.Context, p pass) (r passResult) {
 	var program nvrtc.Program
 	names, texts := c.unit.inMemory()
-	if out.err = nvrtc.CreateProgram(&program, texts[0], names[0], int32(len(names)-1), texts[1:], names[1:]); out.err != nil {
-		return out, 0
+	for _, name := range c.added.empty {
+		names, texts = append(names, name), append(texts, "\n")
+	}
+	if r.err = nvrtc.CreateProgram(&program, texts[0]+p.more, names[0], int32(len(names)-1), texts[1:], names[1:]); r.err != nil {
+		return r
 	}
 	defer func() { _ = nvrtc.DestroyProgram(&program) }() // fails only for an invalid program
-	for _, expression := range c.expressions {
-		if out.err = nvrtc.AddNameExpression(program, expression); out.err != nil {
-			return out, 0
+	for _, expression := range p.expressions {
+		if r.err = nvrtc.AddNameExpression(program, expression); r.err != nil {
+			return r
 		}
 	}
 	handle := running.Add(ctx)
 	defer running.Take(handle)
 	if err := nvrtc.SetFlowCallback(program, nvrtc.FlowCallback(shouldStop.Addr()), handle); err != nil && !errors.Is(err, errors.ErrUnsupported) {
-		return outcome{err: err}, 0
+		r.err = err
+		return r
 	}
 
-	err := nvrtc.CompileProgram(program, int32(len(c.flags)), c.flags)
-	out.log = c.unit.restoreNames(fetchLog(program, nvrtc.GetProgramLogSize, nvrtc.GetProgramLog))
-	if out.reject(err) {
-		if strings.Contains(out.log, "open source file") {
-			out.hints = c.headerHints
-		} else if strings.Contains(out.log, "unrecognized token") && strings.Contains(out.log, "\u00a0") {
-			out.hints = []Diagnostic{{Severity: SeverityNote, Message: "the code has a no-break space (U+00A0), as text pasted from a web page may; replace it with a space"}}
-		}
-		return out, 0
+	err := nvrtc.CompileProgram(program, int32(len(p.flags)), p.flags)
+	r.log = c.unit.restoreNames(fetchLog(&r.outcome, program, nvrtc.GetProgramLogSize, nvrtc.GetProgramLog))
+	if r.reject(err) {
+		return r
 	}
-	if c.pch {
-		out.pch, heap = pchStatus(program)
+	if p.pch {
+		r.pch, r.heap = pchStatus(program)
 	}
-	out.err = c.collect(program, &out)
-	return out, heap
+	r.err = r.collect(program, p)
+	return r
 }
 
-func (c *cudaCompile) collect(program nvrtc.Program, out *outcome) error {
-	symbols := make(map[string]string, len(c.expressions))
-	for _, expression := range c.expressions {
+func (r *passResult) collect(program nvrtc.Program, p pass) (err error) {
+	r.symbols = make(map[string]string, len(p.expressions))
+	for _, expression := range p.expressions {
 		var mangled string
 		if err := nvrtc.GetLoweredName(program, expression, &mangled); err != nil {
 			return fmt.Errorf("name expression %q: %w", expression, err)
 		}
-		symbols[expression] = mangled
+		r.symbols[expression] = mangled
 	}
-	size, get := nvrtc.GetCUBINSize, nvrtc.GetCUBIN
-	switch c.target {
+	switch p.target {
+	case core.Cubin:
+		r.data, err = fetch(program, nvrtc.GetCUBINSize, nvrtc.GetCUBIN)
 	case core.PTX:
-		size, get = nvrtc.GetPTXSize, nvrtc.GetPTX
+		r.data, err = fetch(program, nvrtc.GetPTXSize, nvrtc.GetPTX)
 	case core.LTOIR:
-		size, get = nvrtc.GetLTOIRSize, nvrtc.GetLTOIR
+		r.data, err = fetch(program, nvrtc.GetLTOIRSize, nvrtc.GetLTOIR)
 	}
-	data, err := fetch(program, size, get)
-	if err != nil {
-		return err
-	}
-	out.setCode(data, c.unit.source.name, symbols)
-	return out.err
+	return err
 }
 
 func pchStatus(program nvrtc.Program) (status PCHStatus, heap uint64) {

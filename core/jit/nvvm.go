@@ -33,6 +33,9 @@ func (j *job) prepareNVVM(dev *core.Device, source string, p *compilePlan) error
 	if err != nil {
 		return err
 	}
+	if p.NumbaDebug && compiler.before(13, 2) {
+		return unsupportedf("NumbaDebug needs NVVM 13.2, and this is %v", compiler.Version)
+	}
 	c := &irCompile{modules: append([]Module{{p.Name, source}}, extra...), flags: p.flags}
 	identities := []string{compiler.identity, p.Target.String()}
 	if p.LibDevice {
@@ -95,7 +98,7 @@ func (c *irCompile) run(context.Context) (out outcome) {
 		}
 	}
 	err := c.compile(program, libDevice)
-	out.log = fetchLog(program, nvvm.GetProgramLogSize, nvvm.GetProgramLog)
+	out.log = fetchLog(&out, program, nvvm.GetProgramLogSize, nvvm.GetProgramLog)
 	if out.reject(err) {
 		return out
 	}
@@ -107,9 +110,9 @@ func (c *irCompile) run(context.Context) (out outcome) {
 	case c.assembler == nil:
 		out.setCode(data, name, nil)
 	default:
-		log := out.log
+		log, hints := out.log, out.hints
 		out = c.assembler.link([]input{ptxInput(name+".ptx", ffi.BufferString(data))})
-		out.log = joinLogs(log, out.log)
+		out.log, out.hints = joinLogs(log, out.log), append(hints, out.hints...)
 	}
 	return out
 }

@@ -48,8 +48,8 @@ const (
 // compiles CUDA C++ to a cubin. The calls only read it, so it may be shared.
 //
 // All but Modules and LibDevice apply to CUDA C++. NVVM IR takes those two,
-// Debug, Optimize and the four floating-point switches, and refuses the rest in
-// one error, except that for a cubin it also takes MaxRegisters, LineInfo and
+// Debug, NumbaDebug, Optimize and the four floating-point switches, and refuses the
+// rest in one error, except that for a cubin it also takes MaxRegisters, LineInfo and
 // PTXASOptions. PTX takes Debug, LineInfo, MaxRegisters, the floating-point
 // switches, PTXASOptions, SplitCompile, TimeFile and NoDriverCache, and ignores
 // the rest with a warning.
@@ -70,12 +70,16 @@ type Options struct {
 	// "scale<float>" or "&ns::table". Templates among them are instantiated, and
 	// the loaded library finds each by the same spelling.
 	NameExpressions []string
+	// NoParamTypes leaves out [core.ObjectCode.ParamTypes]. Learning them parses the
+	// source a second time, if a kernel is extern "C" or takes a struct or an enum.
+	// Launches then check only what the kernel's symbol or PTX tells.
+	NoParamTypes bool
 
 	// Headers holds files to #include by their path in it, ahead of any on disk.
 	// They may include one another by relative paths. All of it is read on each
 	// call; [fs.Sub] narrows it.
 	Headers fs.FS
-	// IncludeDirs are searched for headers ahead of the toolkit's directories.
+	// IncludeDirs are searched ahead of the standard headers and the toolkit's.
 	IncludeDirs []string
 	// PreIncludes are headers to include before the source.
 	PreIncludes []string
@@ -94,7 +98,8 @@ type Options struct {
 
 	// Std is the dialect, such as "c++20". The default is NVRTC's, "c++17".
 	Std string
-	// DefaultDevice treats whatever has no execution space as __device__.
+	// DefaultDevice treats whatever has no execution space as __device__. A source
+	// that needs this gets it anyway, at the cost of being parsed once more.
 	DefaultDevice bool
 	// Restrict promises that no kernel's pointer parameters overlap.
 	Restrict bool
@@ -124,7 +129,7 @@ type Options struct {
 	Debug bool
 	// LineInfo records source lines for profilers, and leaves the code as it is.
 	LineInfo bool
-	// NumbaDebug shapes debug information for Numba. It needs Debug and NVRTC 13.2.
+	// NumbaDebug shapes debug information for Numba. It needs Debug, and NVRTC or NVVM 13.2.
 	NumbaDebug bool
 
 	// Optimize turns the optimiser on or off. For CUDA C++, Off needs Debug.

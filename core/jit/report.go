@@ -39,6 +39,9 @@ type Report struct {
 	Log string
 	// Diagnostics are the messages in Log, and then this package's own warnings.
 	Diagnostics []Diagnostic
+	// Headers are the files on disk that a compile of CUDA C++ read, apart from the
+	// toolkit's and the standard headers. They are known only with a Cache.
+	Headers []string
 	// PCH tells what came of [Options.PCH].
 	PCH PCHStatus
 	// Cached reports that the code and the log are those of an identical call,
@@ -47,7 +50,8 @@ type Report struct {
 }
 
 // An Error is a compiler's or a linker's refusal of its input. Its text has the
-// first few errors; the %+v verb prints the whole log instead.
+// first few errors and this package's advice; the %+v verb prints the whole log
+// in place of the errors.
 type Error struct {
 	// Report has at least one diagnostic of [SeverityError].
 	Report
@@ -55,9 +59,10 @@ type Error struct {
 	Err error
 
 	action string // such as "compile saxpy.cu"
+	hints  []Diagnostic
 }
 
-// Error returns the first few errors, one to a line.
+// Error returns the first few errors and the advice, one to a line.
 func (e *Error) Error() string {
 	const shown = 5
 	var lines []string
@@ -69,10 +74,17 @@ func (e *Error) Error() string {
 	if more := len(lines) - shown; more > 0 {
 		lines = append(lines[:shown], fmt.Sprintf("and %d more", more))
 	}
-	if len(lines) > 1 {
+	if lines = append(lines, e.advice()...); len(lines) > 1 {
 		return e.heading() + "\n\t" + strings.Join(lines, "\n\t")
 	}
 	return e.heading() + " " + strings.Join(lines, "")
+}
+
+func (e *Error) advice() (lines []string) {
+	for _, d := range valueOf(e).hints {
+		lines = append(lines, d.String())
+	}
+	return lines
 }
 
 func (e *Error) heading() string { return "jit: " + valueOf(e).action + ":" }
@@ -83,7 +95,7 @@ func (e *Error) Unwrap() error { return valueOf(e).Err }
 // Format prints the status and the whole log for %+v, and else [Error.Error].
 func (e *Error) Format(f fmt.State, verb rune) {
 	if verb == 'v' && f.Flag('+') && e != nil && e.Log != "" {
-		_, _ = io.WriteString(f, fmt.Sprintf("%s %v\n%s", e.heading(), e.Err, e.Log))
+		_, _ = io.WriteString(f, fmt.Sprintf("%s %v\n%s", e.heading(), e.Err, joinLogs(e.Log, strings.Join(e.advice(), "\n"))))
 		return
 	}
 	_, _ = fmt.Fprintf(f, fmt.FormatString(f, verb), e.Error())

@@ -3,6 +3,7 @@ package jit_test
 import (
 	"os"
 	"os/signal"
+	"path/filepath"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -13,7 +14,26 @@ import (
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/jit"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
+
+func TestTheDriverIsNotStartedOnARestrictedThread(t *testing.T) {
+	const variable = "PURECUDA_TEST_STARTS"
+	if testenv.InChild(t) {
+		compile(t, fill, jit.Options{})
+		return
+	}
+	dir := t.TempDir()
+	driver, starts := filepath.Join(dir, "libcuda.so.1"), filepath.Join(dir, "starts")
+	testenv.CC(t, "-shared", "-fPIC", "-Wall", "-Werror", "-Wl,-soname,libcuda.so.1", "testdata/cuinit.c", "-o", driver)
+	for lib, want := range map[string]string{driver: `^free\n$`, "none": `^$`} {
+		require.NoError(t, os.WriteFile(starts, nil, 0o600))
+		testenv.Isolate(t, "PURECUDA_TOOLKIT="+testenv.Toolkit(t, "12.9"), "PURECUDA_LIB_CUDA="+lib, "LD_LIBRARY_PATH="+dir, variable+"="+starts)
+		got, err := os.ReadFile(starts)
+		require.NoError(t, err)
+		assert.Regexp(t, want, string(got))
+	}
+}
 
 func TestSignalsSurviveCompiling(t *testing.T) {
 	onToolkits(t, everyNVRTC, func(t *testing.T) {

@@ -122,11 +122,27 @@ func TestDiskCacheDefaultsToAPrivateDirectory(t *testing.T) {
 	assert.Equal(t, dir, cache.Dir())
 	assert.NoDirExists(t, dir)
 	put(t, cache, 1)
-	info, err := os.Stat(dir)
-	require.NoError(t, err)
+	put(t, newDiskCache(t, dir, jit.DefaultCacheSize), 2)
 	if runtime.GOOS != "windows" {
-		assert.Equal(t, os.FileMode(0o700), info.Mode().Perm())
+		assert.Equal(t, []os.FileMode{0o700, 0o600, 0o600}, modes(t, dir))
 	}
+}
+
+func TestOthersCanReadAChosenDirectory(t *testing.T) {
+	dir, plain := filepath.Join(t.TempDir(), "cache"), filepath.Join(t.TempDir(), "plain")
+	put(t, newDiskCache(t, dir, jit.DefaultCacheSize), 1)
+	require.NoError(t, os.Mkdir(plain, 0o755))
+	require.NoError(t, os.WriteFile(filepath.Join(plain, "file"), nil, 0o644))
+	assert.Equal(t, modes(t, plain), modes(t, dir), "only the umask takes anything away")
+}
+
+// modes returns the permissions of dir and of what is in it.
+func modes(t *testing.T, dir string) (all []os.FileMode) {
+	require.NoError(t, filepath.Walk(dir, func(_ string, info os.FileInfo, err error) error {
+		all = append(all, info.Mode().Perm())
+		return err
+	}))
+	return all
 }
 
 func TestDamagedFilesAreMisses(t *testing.T) {
@@ -162,6 +178,7 @@ func TestDiskCacheRemovesOnlyItsOwn(t *testing.T) {
 	cache := newDiskCache(t, dir, 1500)
 	put(t, cache, 1, 2)
 	assert.NoFileExists(t, filepath.Join(dir, abandoned))
+	assert.FileExists(t, filepath.Join(dir, spared[0]), "its writer may be at work")
 	require.NoError(t, cache.Clear())
 	files, err := os.ReadDir(dir)
 	require.NoError(t, err)
@@ -169,7 +186,7 @@ func TestDiskCacheRemovesOnlyItsOwn(t *testing.T) {
 	for _, file := range files {
 		names = append(names, file.Name())
 	}
-	assert.Equal(t, spared, names)
+	assert.Equal(t, spared[1:], names)
 }
 
 func TestProcessesShareADiskCache(t *testing.T) {

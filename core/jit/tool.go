@@ -66,8 +66,9 @@ func (j *job) warnIfAheadOfDriver(t *tool) {
 // toolkitHeaders are the include directories of NVRTC's installation.
 type toolkitHeaders struct {
 	flags      []string
+	dirs       []string
 	identities []string
-	hints      []Diagnostic // what is missing or mismatched
+	hasCCCL    bool
 }
 
 // findToolkitHeaders must follow the opening of NVRTC, which settles the installation.
@@ -75,15 +76,11 @@ var findToolkitHeaders = sync.OnceValue(func() (h toolkitHeaders) {
 	for _, name := range []loader.Name{loader.CUDART, loader.CCCL, loader.CRT} {
 		part, err := loader.Find(loader.KindHeader, name)
 		if err != nil {
-			h.hints = append(h.hints, Diagnostic{Severity: SeverityNote, Message: firstLine(err.Error())})
-			continue
+			continue // the error for a missing header says what to install
 		}
-		if part.Warning != "" {
-			h.hints = append(h.hints, Diagnostic{Severity: SeverityNote, Message: part.Warning})
-		}
-		h.identities = append(h.identities, identify(part))
-		if flag := "--include-path=" + part.Path; !slices.Contains(h.flags, flag) {
-			h.flags = append(h.flags, flag)
+		h.identities, h.hasCCCL = append(h.identities, identify(part)), h.hasCCCL || name == loader.CCCL
+		if !slices.Contains(h.dirs, part.Path) {
+			h.dirs, h.flags = append(h.dirs, part.Path), append(h.flags, "--include-path="+part.Path)
 		}
 	}
 	return h

@@ -1,0 +1,85 @@
+package jit
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// listingFlag makes NVRTC's front end write a raw listing to the file that follows.
+// That has each line that was read, after a letter, and a record whenever a file is
+// entered or left:
+//
+//	L 1 "name" 1
+//	L 7 "name" 2
+const listingFlag = "-Xcudafe=--list="
+
+// A listing is what the compiler says that it read.
+type listing struct {
+	files  []string // the headers that it opened, by its names for them
+	probes []string // the headers whose existence was tested
+}
+
+var (
+	listingRecord = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^L \d+ "(.*)" ([12])$`) })
+	// existenceTest also matches the macros in which the toolkit wraps __has_include.
+	existenceTest = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?:has_include|HAS_INCLUDE)\w*\s*\(\s*(?:<([^>]+)>|"([^"]+)")?`)
+	})
+)
+
+// parseListing reads a raw listing. Only files that are trusted may test for a
+// header whose name comes from a macro.
+func parseListing(text []byte, trusted func(file string) bool) (l listing, err error) {
+	open := []string{"the source"}
+	var line []byte
+	for raw := range bytes.Lines(text) {
+		if raw = bytes.TrimRight(raw, "\r\n"); len(raw) == 0 {
+			continue
+		}
+		switch raw[0] {
+		case 'L':
+			if record := listingRecord().FindSubmatch(raw); record != nil && record[2][0] == '1' {
+				open = append(open, filepath.ToSlash(string(record[1])))
+				l.files = append(l.files, open[len(open)-1])
+			} else if record != nil && len(open) > 1 {
+				open = open[:len(open)-1]
+			}
+		case 'N', 'S': // compiled or skipped
+			var continued bool
+			if line, continued = bytes.CutSuffix(append(line, raw[1:]...), []byte(`\`)); continued {
+				continue
+			}
+			if bytes.Contains(line, []byte("has_include")) || bytes.Contains(line, []byte("HAS_INCLUDE")) {
+				if file := open[len(open)-1]; !l.addProbes(string(line)) && !trusted(file) {
+					return l, fmt.Errorf("%s gives __has_include a name from a macro", file)
+				}
+			}
+			line = line[:0]
+		}
+	}
+	if len(l.files) == 0 { // it always reads a header of its own
+		return l, errors.New("this NVRTC does not tell which files it reads")
+	}
+	slices.Sort(l.files)
+	l.files = slices.Compact(l.files)
+	return l, nil
+}
+
+// addProbes reports whether all the tests in line spell out their header.
+func (l *listing) addProbes(line string) (spelled bool) {
+	spelled = true
+	for _, test := range existenceTest().FindAllStringSubmatch(line, -1) {
+		if name := test[1] + test[2]; name != "" {
+			l.probes = append(l.probes, name)
+		} else if !strings.HasPrefix(strings.TrimSpace(line), "//") {
+			spelled = false
+		}
+	}
+	return spelled
+}
