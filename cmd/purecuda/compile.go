@@ -12,9 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/purecuda/purecuda/cmd/purecuda/internal/nvcc"
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/jit"
 	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/internal/code/gpuarch"
 	"github.com/purecuda/purecuda/loader"
 )
 
@@ -30,6 +32,7 @@ var (
 type compileRequest struct {
 	options                  jit.Options
 	output, target, language string
+	compiler                 compilerChoice
 	cache                    bool
 }
 
@@ -57,6 +60,8 @@ the compile fails.`, jit.MaxSourceSize>>20),
 	flags.StringVar(&r.language, "language", "", "cuda, ptx or nvvm (default: ptx for .ptx, nvvm for .ll and .bc, or else cuda)")
 	flags.BoolVar(&r.options.Relocatable, "relocatable", false, "make code to be linked with other code")
 	flags.StringArrayVar(&r.options.ExtraFlags, "flag", nil, "raw `flag` for the compiler, such as --flag=--use_fast_math; may be repeated")
+	flags.BoolVar(&r.options.LineInfo, "line-info", false, "record source lines, for profilers")
+	r.compiler.register(cmd)
 	flags.BoolVar(&r.cache, "cache", false, "use the disk cache")
 	for name, values := range map[string][]string{"target": compileTargets, "language": compileLanguages} {
 		_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)) // both flags exist
@@ -88,6 +93,11 @@ func (r *compileRequest) settle(file string) error {
 	if o.Target.UnmarshalText([]byte(r.target)) != nil {
 		return fmt.Errorf("unknown --target %q; give one of %s", r.target, strings.Join(compileTargets, ", "))
 	}
+	if r.compiler == compilerNVCC && (file == "-" || o.Language != jit.LanguageCUDA || r.cache) {
+		return errors.New("--compiler nvcc takes a file of CUDA C++, and has no cache")
+	}
+	// The output is the bare code, which has no room for types.
+	o.NoParamTypes = o.Language == jit.LanguageCUDA
 	check := *o
 	check.Arch = cmp.Or(o.Arch, archWithoutGPU)
 	_, err := check.Flags()
@@ -108,6 +118,9 @@ func (r *compileRequest) run(cmd *cobra.Command, file string) error {
 			return err
 		}
 	}
+	if r.compiler == compilerNVCC {
+		return r.runNVCC(cmd, file)
+	}
 	if r.cache {
 		if o.Cache, err = jit.NewDiskCache("", 0); err != nil {
 			return err
@@ -121,6 +134,36 @@ func (r *compileRequest) run(cmd *cobra.Command, file string) error {
 		return err
 	}
 	return r.write(cmd, file, code)
+}
+
+func (r *compileRequest) runNVCC(cmd *cobra.Command, file string) error {
+	o := &r.options
+	arch, err := gpuarch.Parse(o.Arch)
+	if err != nil {
+		return err
+	}
+	target := cmp.Or(o.Target, core.Cubin)
+	if o.Target == 0 && arch.PTX {
+		target = core.PTX
+	}
+	compiler, err := nvcc.Find(cmd.Context())
+	if err != nil {
+		return err
+	}
+	result, err := compiler.Compile(cmd.Context(), nvcc.Options{
+		Source: file, Arch: arch, Target: target, IncludeDirs: o.IncludeDirs, Defines: o.Defines,
+		LineInfo: o.LineInfo, Relocatable: o.Relocatable, Flags: o.ExtraFlags,
+	})
+	rejected := errors.As(err, new(*nvcc.Error))
+	if result.Log != "" && (err == nil || rejected) {
+		cmd.PrintErrln(safeText(result.Log))
+	}
+	if rejected {
+		return fmt.Errorf("%s did not compile", file)
+	} else if err != nil {
+		return err
+	}
+	return r.write(cmd, file, result.Code)
 }
 
 // readCompileInput reads no more than it takes to show that a source is too large.

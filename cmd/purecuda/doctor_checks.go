@@ -31,6 +31,7 @@ var optionalParts = []struct {
 	{partID{loader.KindHeader, loader.CUDART}, "headers such as cuda_fp16.h"},
 	{partID{loader.KindHeader, loader.CRT}, "headers such as mma.h"},
 	{partID{loader.KindHeader, loader.CCCL}, "cuda/std, CUB and Thrust"},
+	{partID{loader.KindBinary, loader.NVCC}, "files with host code, through --compiler nvcc"},
 }
 
 // computeLibraries are the libraries under cudax, and what each is for.

@@ -109,10 +109,14 @@ func TestDoctorCompilesWithoutADriver(t *testing.T) {
 		d.has("library nvrtc", checkOK, set+".")
 		d.has("library cufft", checkWarned, "compute/fft", "conda-forge libcufft")
 		for _, p := range optionalParts {
-			d.has(p.String(), checkOK, set+".")
+			if p.Name != loader.NVCC {
+				d.has(p.String(), checkOK, set+".")
+			}
 		}
+		d.has("binary nvcc", checkWarned, "--compiler nvcc", "conda-forge cuda-nvcc")
 		d.has("compile", checkOK, "bytes of cubin")
 	}
+	diagnose(t, withOnly("PURECUDA_TOOLKIT="+realToolkit(t, nvccToolkit)).run(t, "doctor", "--json")).has("binary nvcc", checkOK, "nvcc-13.2")
 }
 
 func TestDoctorNamesTheStub(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -15,8 +16,9 @@ import (
 // genFlags is the command line of gen, with paths as they were typed.
 type genFlags struct {
 	gen.Options
-	output string
-	check  bool
+	output   string
+	compiler compilerChoice
+	check    bool
 }
 
 func newGenCommand() *cobra.Command {
@@ -25,8 +27,9 @@ func newGenCommand() *cobra.Command {
 		Use:   "gen FILE.cu",
 		Short: "Compile kernels into a Go file with a typed method for each",
 		Long: `Compile a file of CUDA C++ into a Go file that holds the code, and has a typed
-method for each kernel and variable. This needs NVRTC and no GPU. A program built
-with the result needs the NVIDIA driver and nothing else of CUDA.`,
+method for each kernel and variable. This needs NVRTC, or nvcc for a file with host
+code, and no GPU. A program built with the result needs the NVIDIA driver and
+nothing else of CUDA.`,
 		Example: `  //go:generate go tool purecuda gen kernels.cu
   purecuda gen --arch sm_80,sm_90 --instantiate 'scale<float>' kernels.cu
   purecuda gen --check kernels.cu`,
@@ -46,15 +49,28 @@ with the result needs the NVIDIA driver and nothing else of CUDA.`,
 	flags.StringSliceVar(&f.Archs, "arch", nil, "a `list` of cubins such as sm_90, and PTX such as compute_90 (default every generation from sm_75)")
 	flags.BoolVar(&f.NoPTX, "no-ptx", false, "leave out the PTX for newer GPUs")
 	flags.StringArrayVarP(&f.Instantiate, "instantiate", "t", nil, "instantiate a `template`, as 'scale<float>' or 'GoName=scale<float>'")
-	flags.StringArrayVar(&f.Names, "name", nil, "name a kernel, variable or type, as `GoName=name`")
-	flags.StringArrayVar(&f.Skip, "skip", nil, "give the kernel or variable of this `name` no method")
+	flags.StringArrayVar(&f.Names, "name", nil, "name a kernel, variable, type or constant, as `GoName=name`")
+	flags.StringArrayVar(&f.Skip, "skip", nil, "leave out the kernel, variable or constant of this `name`")
 	flags.StringArrayVar(&f.Opaque, "opaque", nil, "declare the struct or union of this `name` as bytes")
 	flags.StringArrayVarP(&f.IncludeDirs, "include-dir", "I", nil, "search this `directory` for headers")
 	flags.StringArrayVarP(&f.Defines, "define", "D", nil, "define a `macro`, as NAME or NAME=VALUE")
 	flags.StringVar(&f.Std, "std", "", "the `dialect`, such as c++20 (default c++17)")
 	flags.BoolVar(&f.FastMath, "fast-math", false, "use the fast, less exact maths functions")
-	flags.StringArrayVarP(&f.NVRTCFlags, "nvrtc-flag", "X", nil, "pass a `flag` to NVRTC as it is")
+	flags.BoolVar(&f.LineInfo, "line-info", false, "record source lines, for profilers")
+	flags.BoolVar(&f.Relocatable, "relocatable", false, "link with the device runtime, for kernels that launch kernels")
+	f.compiler.register(cmd)
+	flags.StringArrayVarP(&f.Flags, "nvrtc-flag", "X", nil, "pass a `flag` to NVRTC, or to nvcc, as it is")
+	flags.BoolVar(&f.NoCache, "no-cache", false, "neither read nor fill the disk cache")
 	return cmd
+}
+
+func newGenWorkerCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: gen.WorkerCommand, Hidden: true, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return gen.Work(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout())
+		},
+	}
 }
 
 func (f *genFlags) run(cmd *cobra.Command, source string) error {
@@ -77,6 +93,7 @@ func (f *genFlags) run(cmd *cobra.Command, source string) error {
 	if f.Package == "" {
 		f.Package = packageOf(output)
 	}
+	f.NVCC = f.compiler == compilerNVCC
 	if err := f.Validate(); err != nil {
 		return usageErrorf("%w", err)
 	}
@@ -93,12 +110,19 @@ func (f *genFlags) run(cmd *cobra.Command, source string) error {
 		return err
 	}
 	if f.check {
-		if err = gen.Check(cmd.Context(), &f.Options, old); errors.Is(err, gen.ErrStale) {
+		if err = gen.Check(&f.Options, old); errors.Is(err, gen.ErrStale) {
 			return fmt.Errorf("%s is %w; run go generate", f.output, err)
 		}
 		return err
 	}
-	file, err := gen.Generate(cmd.Context(), &f.Options, func(text string) { warn(cmd, "%s", text) })
+	status := newStatusLine(cmd.ErrOrStderr())
+	file, warnings, err := gen.Generate(cmd.Context(), &f.Options, func(p gen.Progress) {
+		status.show(fmt.Sprintf("purecuda: %d of %d compiles done; %s", p.Done, p.Total, strings.Join(p.Running, " ")))
+	})
+	status.show("")
+	for _, warning := range warnings {
+		warn(cmd, "%s", warning)
+	}
 	if err != nil {
 		return err
 	}

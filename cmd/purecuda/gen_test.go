@@ -26,7 +26,7 @@ type project struct {
 
 func newProject(t *testing.T, toolkit string, files map[string]string) project {
 	t.Helper()
-	env := []string{"PURECUDA_TOOLKIT=" + testenv.Toolkit(t, toolkit), "PURECUDA_LIB_CUDA=none"}
+	env := []string{"PURECUDA_TOOLKIT=" + testenv.Toolkit(t, toolkit), "PURECUDA_LIB_CUDA=none", "XDG_CACHE_HOME=" + t.TempDir()}
 	p := project{t, invocation{env: env, dir: filepath.Join(t.TempDir(), "user")}}
 	p.write("go.mod", "module example.com/user\n\ngo 1.25.0\n")
 	p.write("go.work", fmt.Sprintf("go 1.25.0\n\nuse .\nuse %q\n", testenv.Root(t)))
@@ -53,9 +53,15 @@ func (p project) read(name string) string {
 	return string(data)
 }
 
-// gen runs the command, and returns its diagnostics.
+// nvccToolkit is the set that has nvcc, and no NVRTC.
+const nvccToolkit = "nvcc-13.2"
+
+// gen runs the command with the compiler that the toolkit has, and returns its diagnostics.
 func (p project) gen(want exitCode, args ...string) string {
 	p.Helper()
+	if strings.Contains(p.env[0], nvccToolkit) {
+		args = append([]string{"--compiler=nvcc"}, args...)
+	}
 	o := p.run(p.T, append([]string{"gen"}, args...)...).requireExit(p.T, want)
 	assert.Empty(p, o.stdout)
 	return o.stderr
@@ -87,12 +93,12 @@ func (p project) archs(name string) string {
 
 const saxpySource = `extern "C" __global__ void saxpy(float a, const float *x, float *y, int n) { y[n] += a * x[n]; }` + "\n"
 
-// compiledPart matches what depends on the release of NVRTC.
-var compiledPart = regexp.MustCompile("// NVRTC .*|(?s)\nconst \\w+ = `.*")
+// compiledPart matches what depends on the compiler and its release.
+var compiledPart = regexp.MustCompile("// (NVRTC|nvcc) .*|(?s)\nconst \\w+ = `.*")
 
 func TestGenVariedKernels(t *testing.T) {
 	var declarations []string
-	for _, toolkit := range []string{"12.9", "13.2"} {
+	for _, toolkit := range []string{"12.9", "13.2", nvccToolkit} {
 		p := newProject(t, toolkit, nil)
 		fixtures := filepath.Join(testenv.Root(t), "cmd", "purecuda", "testdata", "gen")
 		p.write("use.go", p.read(filepath.Join(fixtures, "varied_use.go")))
@@ -109,19 +115,22 @@ func TestGenVariedKernels(t *testing.T) {
 		text := compiledPart.ReplaceAllString(file, "")
 		assert.Contains(t, text, "(kernels *VariedKernels) CloseKernel(launchStream *core.Stream, launchConfig core.LaunchConfig, "+
 			"type_2 int32, func_ int32, k int32, stream int32, config int32, core int32, arg7 int32, arg8 int32, type_ int32)")
-		assert.NotRegexp(t, "in_a_comment|switched_off|skipped|no_method|nor_|limit|purecuda_", text)
+		assert.NotRegexp(t, `in_a_comment|switched_off|skipped|NoMethod\(|nor_|limit|purecuda_`, text)
 		declarations = append(declarations, regexp.MustCompile(`//.*`).ReplaceAllString(text, ""))
 	}
 	assert.Equal(t, declarations[0], declarations[1], "the toolkit must not change the API")
+	assert.Equal(t, declarations[0], declarations[2], "the compiler must not change the API")
 }
 
-func TestGenEveryMappedTypeWithTheNewerToolkit(t *testing.T) {
-	p := newProject(t, "13.2", nil)
-	dir := filepath.Join(testenv.Root(t), "cmd", "purecuda", "internal", "gentest")
-	p.gen(exitOK, filepath.Join(dir, "testdata", "kernels.cu"), "--package=gentest", "--arch=sm_90",
-		"-t", "fill<short,3>", "-t", "FillDouble=fill<double,1>", "--opaque=Word")
-	p.vet()
-	assert.Equal(t, compiledPart.ReplaceAllString(p.read(filepath.Join(dir, "kernels_gen.go")), ""), compiledPart.ReplaceAllString(p.read("kernels_gen.go"), ""))
+func TestGenEveryMappedTypeWithTheOtherCompilers(t *testing.T) {
+	for _, toolkit := range []string{"13.2", nvccToolkit} {
+		p := newProject(t, toolkit, nil)
+		dir := filepath.Join(testenv.Root(t), "cmd", "purecuda", "internal", "gentest")
+		p.gen(exitOK, filepath.Join(dir, "testdata", "kernels.cu"), "--package=gentest", "--arch=sm_90",
+			"-t", "fill<short,3>", "-t", "FillDouble=fill<double,1>", "--opaque=Word")
+		p.vet()
+		assert.Equal(t, compiledPart.ReplaceAllString(p.read(filepath.Join(dir, "kernels_gen.go")), ""), compiledPart.ReplaceAllString(p.read("kernels_gen.go"), ""), toolkit)
+	}
 }
 
 func TestGenWrongCallsDoNotCompile(t *testing.T) {
@@ -202,15 +211,21 @@ func TestGenAnonymousNamespaceAlone(t *testing.T) {
 }
 
 func TestGenIsTheSameWhereverAndHoweverFilesAreSaved(t *testing.T) {
+	for _, toolkit := range []string{"12.9", nvccToolkit} {
+		t.Run(toolkit, func(t *testing.T) { testGenIsTheSame(t, toolkit) })
+	}
+}
+
+func testGenIsTheSame(t *testing.T, toolkit string) {
 	files := map[string]string{
-		"src/k é.cu": "#include \"near.h\"\n#include <far.h>\nnamespace { __global__ void k(Near n, Far f) { assert(n.a == f); } }\n",
+		"src/k é.cu": "#include \"near.h\"\n#include <far.h>\n#include <assert.h>\nnamespace { __global__ void k(Near n, Far f) { assert(n.a == f); } }\n",
 		"src/near.h": "// größe\nstruct Near { int a; };\n",
 		"inc/far.h":  "enum Far { Zero };\n",
 	}
-	plain := newProject(t, "12.9", files)
+	plain := newProject(t, toolkit, files)
 	plain.gen(exitOK, "--arch=sm_80,sm_90", "-Iinc", "-o", "out.go", "src/k é.cu")
 
-	windows := newProject(t, "12.9", nil)
+	windows := newProject(t, toolkit, nil)
 	for name, text := range files {
 		windows.write("my földer/"+name, "\ufeff"+strings.ReplaceAll(text, "\n", "\r\n"))
 	}
@@ -253,13 +268,17 @@ func TestGenCheck(t *testing.T) {
 		p.write(name, text)
 	}
 
-	// Only compiling shows what a macro includes.
-	p.write("k.cu", "#define H \"c.h\"\n#include H\n")
-	p.write("c.h", saxpySource)
-	p.gen(exitOK, generate...)
-	p.gen(exitOK, check...)
-	p.write("c.h", strings.Replace(saxpySource, "+=", "-=", 1))
-	assert.Contains(t, p.gen(exitFailure, check...), "k_gen.go is stale")
+	// Only the compiler can tell what these include.
+	for _, include := range []string{"#define H \"c.h\"\n#include H\n", "%:include \"c.h\"\n"} {
+		p.write("k.cu", include)
+		p.write("c.h", saxpySource)
+		p.gen(exitOK, generate...)
+		bare.gen(exitOK, check...)
+		p.write("c.h", strings.Replace(saxpySource, "+=", "-=", 1))
+		assert.Contains(t, bare.gen(exitFailure, check...), "k_gen.go is stale")
+		require.NoError(t, os.Remove(filepath.Join(p.dir, "c.h")))
+		assert.Contains(t, bare.gen(exitFailure, check...), "k_gen.go is stale")
+	}
 }
 
 func TestGenRefusesWhatItCannotMap(t *testing.T) {

@@ -26,7 +26,7 @@ is 0 for success, 1 if something is missing or failed, and 2 for wrong usage.`,
 	root.AddCommand(newFindCommand())
 	root.AddCommand(newCompileCommand())
 	root.AddCommand(newCacheCommand())
-	root.AddCommand(newGenCommand())
+	root.AddCommand(newGenCommand(), newGenWorkerCommand())
 	root.AddCommand(newVersionCommand())
 	return root
 }

@@ -8,8 +8,10 @@
 // # Headers
 //
 // The toolkit's headers, such as cuda_fp16.h and cuda/std, are on the include
-// path already. Your own come from [Options.Headers], which takes an embed.FS,
-// or from [Options.IncludeDirs]. [Includes] lists those that are on disk.
+// path already, and so are the standard headers that device code uses. Your own
+// come from [Options.Headers], which takes an embed.FS, or from
+// [Options.IncludeDirs]. [Includes] lists those that are on disk. A file with host
+// code needs nvcc, which "purecuda gen" and "purecuda compile" can use.
 //
 // # Diagnostics
 //

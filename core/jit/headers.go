@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/purecuda/purecuda/internal/code/cxxscan"
 )
 
 // Includes returns the files on disk that compiling CUDA C++ with opts can read,
@@ -57,7 +59,7 @@ type file struct {
 
 // A link is a mention that leads to one of the user's headers.
 type link struct {
-	mention
+	cxxscan.Mention
 	to *file
 }
 
@@ -184,19 +186,19 @@ func (u *unit) reach(f *file) {
 }
 
 func (u *unit) follow(f *file) error {
-	mentions, computed := findMentions(f.text)
+	mentions, computed := cxxscan.FindMentions(f.text)
 	if computed {
 		u.computed = f.name
 	}
 	for _, m := range mentions {
-		to, err := u.resolve(path.Dir(filepath.ToSlash(f.name)), f.text[m.start:m.end], m.quoted)
+		to, err := u.resolve(path.Dir(filepath.ToSlash(f.name)), f.text[m.Start:m.End], m.Quoted)
 		if err != nil {
 			return err
 		}
 		if to != nil {
 			f.links = append(f.links, link{m, to})
 			u.reach(to)
-		} else if isStandardHeader(f.text[m.start:m.end]) {
+		} else if isStandardHeader(f.text[m.Start:m.End]) {
 			u.namesStandardHeader = true
 		}
 	}
@@ -286,9 +288,9 @@ func (u *unit) rewrite(f *file) string {
 	done := 0
 	for _, l := range f.links {
 		if (!l.to.onDisk || u.adopt) && !strings.ContainsAny(l.to.name, "\">\r\n") {
-			text.WriteString(f.text[done:l.start])
+			text.WriteString(f.text[done:l.Start])
 			text.WriteString(l.to.name)
-			done = l.end
+			done = l.End
 		}
 	}
 	text.WriteString(f.text[done:])

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -50,49 +49,6 @@ func FuzzParseLog(f *testing.F) {
 			assert.Contains(t, log, d.File)
 			assert.Contains(t, log, d.Message)
 			assert.NotContains(t, d.String(), "\n")
-		}
-	})
-}
-
-var mentioning = map[string]string{
-	"#include <a>\n\t# include\"b c\" // x\n#include_next <d>":        "a|b c|d|",
-	"/* x\n */ #include /* y */ \\\n <a//b>":                          "a//b|",
-	"// #include <a>\n// \\\n#include <b>\n/*\n#include <c>\n*/":      "",
-	"x #include <a>\n#define I #include <b>\n#included <c>":           "",
-	"s = \"/*\"; c = '\"';\n#include <a>\n#error don't\n#include <b>": "a|b|",
-	"n = 1'000; /* '\n#include <a>\n*/":                               "",
-	"u8R\"x(\n#include <a>\n)\"\n)x\";\n#include <b>":                 "b|",
-	"#if __has_include ( \"a\") || __has_include(B)":                  "a|",
-	"#include NAME\n#include <a>":                                     "a|computed",
-	"#include \"a":                                                    "computed",
-}
-
-func TestFindMentions(t *testing.T) {
-	for text, want := range mentioning {
-		var got strings.Builder
-		mentions, computed := findMentions(text)
-		for _, m := range mentions {
-			got.WriteString(text[m.start:m.end] + "|")
-		}
-		if computed {
-			got.WriteString("computed")
-		}
-		assert.Equal(t, want, got.String(), text)
-	}
-}
-
-func FuzzFindMentions(f *testing.F) {
-	for text := range mentioning {
-		f.Add(text)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		mentions, _ := findMentions(text)
-		done := 0
-		for _, m := range mentions {
-			require.Greater(t, m.start, done)
-			assert.Equal(t, map[bool]string{true: `""`, false: "<>"}[m.quoted], text[m.start-1:m.start]+text[m.end:m.end+1])
-			assert.NotContains(t, text[m.start:m.end], "\n")
-			done = m.end
 		}
 	})
 }

@@ -20,10 +20,7 @@ import (
 	"github.com/purecuda/purecuda/core"
 )
 
-const (
-	dt       = 1.0 / 64
-	tileSize = 256 // as in kernels.cu
-)
+const dt = 1.0 / 64
 
 func main() {
 	log.SetFlags(0)
@@ -100,7 +97,7 @@ func run(ctx context.Context, n, steps int, output string) error {
 // advance takes leapfrog steps: the velocities are half a step behind the positions.
 func (s *simulation) advance(steps int) error {
 	n := s.bodies.Len()
-	config := core.Grid1D(n, tileSize)
+	config := core.Grid1D(n, KernelsTileSize)
 	for range steps {
 		if err := s.kernels.Kick(s.stream, config, s.bodies, s.velocities, int32(n), softening, dt); err != nil {
 			return err

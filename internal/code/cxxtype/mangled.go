@@ -19,11 +19,7 @@ type Function struct {
 // that kernels seldom do, such as an expression or a lambda.
 func Demangle(symbol string) (f Function, ok bool) {
 	const longest = 4 << 10
-	// Relocatable code puts the file's name before the symbol of a static function.
-	if at := strings.Index(symbol, "__Z"); at > 0 && strings.HasPrefix(symbol, "__nv_static_") {
-		symbol = symbol[at+1:]
-	}
-	d := demangler{rest: symbol}
+	d := demangler{rest: TrimStatic(symbol)}
 	if len(symbol) > longest || !d.take("_Z") {
 		return f, false
 	}
@@ -41,6 +37,17 @@ func Demangle(symbol string) (f Function, ok bool) {
 		f.Params = nil
 	}
 	return f, !d.failed
+}
+
+// TrimStatic returns symbol without the name of its file, which relocatable code
+// puts, after its length, before what is local to the file.
+func TrimStatic(symbol string) string {
+	rest, isStatic := strings.CutPrefix(symbol, "__nv_static_")
+	digits, rest, _ := strings.Cut(rest, "_")
+	if length, err := strconv.ParseUint(digits, 10, 16); isStatic && err == nil && int(length) < len(rest) {
+		return rest[length+1:]
+	}
+	return symbol
 }
 
 // A node is a type, a name or a template argument.

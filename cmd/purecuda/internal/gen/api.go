@@ -18,6 +18,7 @@ type api struct {
 
 	kernels, variables []*method
 	types              []*typeDecl
+	constants          []constant
 	warnings           []string
 }
 
@@ -53,8 +54,11 @@ func newAPI(o *Options, p *program) (*api, error) {
 	}
 
 	entities := slices.Concat(p.kernels, p.variables)
+	a.constants = p.constants()
 	for _, name := range o.Skip {
-		if !slices.ContainsFunc(entities, func(e *entity) bool { return e.answersTo(name) }) {
+		before := len(a.constants)
+		a.constants = slices.DeleteFunc(a.constants, func(c constant) bool { return c.answersTo(name) })
+		if len(a.constants) == before && !slices.ContainsFunc(entities, func(e *entity) bool { return e.answersTo(name) }) {
 			return nil, fmt.Errorf("--skip %q matches no kernel or variable; there are %s", name, listEntities(entities))
 		}
 	}
@@ -69,12 +73,13 @@ func newAPI(o *Options, p *program) (*api, error) {
 			return nil, fmt.Errorf("--opaque %q matches no struct or union that a kernel or variable uses", name)
 		}
 	}
-	methods, file := newNamespace(reservedMethods...), newNamespace(a.typeName, a.loadName)
+	methods, file := newNamespace(reservedMethods...), newNamespace(a.typeName, a.loadName, a.codeName)
 	if err := a.applyNames(o, methods, file); err != nil {
 		return nil, err
 	}
 	a.nameMethods(methods)
 	a.nameTypes(o.Prefix, file)
+	a.nameConstants(file)
 	return a, nil
 }
 
@@ -142,9 +147,14 @@ func (a *api) applyNames(o *Options, methods, file namespace) error {
 				matches, space = append(matches, &d.name), file
 			}
 		}
+		for i, c := range a.constants {
+			if c.answersTo(name) {
+				matches, space = append(matches, &a.constants[i].name), file
+			}
+		}
 		switch {
 		case len(matches) != 1:
-			return fmt.Errorf("%q must match one kernel, variable or type, and matches %d; the kernels and variables are %s", text, len(matches), listEntities(entities))
+			return fmt.Errorf("%q must match one kernel, variable, type or constant, and matches %d; the kernels and variables are %s", text, len(matches), listEntities(entities))
 		case *matches[0] != "":
 			return fmt.Errorf("%q renames what is already named %s", text, *matches[0])
 		case space[goName]:
@@ -188,6 +198,16 @@ func (a *api) nameTypes(prefix string, file namespace) {
 			d.constants[i].name = file.take(constantName(d, c.cName))
 		}
 	}
+}
+
+// nameConstants starts each name with the type's, since the files of a package
+// tend to have constants of the same names.
+func (a *api) nameConstants(file namespace) {
+	var claims []claim
+	for i, c := range a.constants {
+		claims = append(claims, claim{&a.constants[i].name, []string{a.typeName + camel(cName{qualified: c.cName}.short()), a.typeName + camel(c.cName)}})
+	}
+	file.grant(claims)
 }
 
 // symbols maps the keys to the symbols of this architecture.

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/ianlancetaylor/demangle"
+
+	"github.com/purecuda/purecuda/internal/code/cxxtype"
 )
 
 // A cName is the name of something in C++.
@@ -21,11 +23,12 @@ var fileScopeName = regexp.MustCompile(`\b_INTERNAL_\w+::`)
 // identity returns what a symbol has in common in all builds of a source. The
 // made-up names inside it depend on what else is compiled.
 func identity(symbol string) string {
-	return fileScopeName.ReplaceAllString(demangle.Filter(symbol), "")
+	return fileScopeName.ReplaceAllString(demangle.Filter(cxxtype.TrimStatic(symbol)), "")
 }
 
 // parseName reads a name from debug information, which may be mangled.
 func parseName(name string) cName {
+	name = cxxtype.TrimStatic(name)
 	tree, err := demangle.ToAST(name)
 	if err != nil {
 		return cName{qualified: name}

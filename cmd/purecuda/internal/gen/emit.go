@@ -43,9 +43,10 @@ func (e *emitter) spell(t goType) string {
 }
 
 // emit returns the file, but for its stamp.
-func (a *api) emit(o *Options, images []bundle.Image) ([]byte, error) {
+func (a *api) emit(o *Options, compiler string, images []bundle.Image) ([]byte, error) {
 	body := &emitter{api: a, imports: map[string]bool{}}
-	body.library(o.Source, images)
+	body.library(o.Source, compiler, images)
+	body.constantBlock(o.Source)
 	for i, m := range a.kernels {
 		body.kernel(i, m)
 	}
@@ -76,7 +77,7 @@ func (a *api) emit(o *Options, images []bundle.Image) ([]byte, error) {
 	return format.Source([]byte(file.text.String()))
 }
 
-func (e *emitter) library(source string, images []bundle.Image) {
+func (e *emitter) library(source, compiler string, images []bundle.Image) {
 	var archs []string
 	for _, image := range images {
 		archs = append(archs, image.Arch.String())
@@ -89,9 +90,9 @@ type %[1]s core.Embedded
 // %[2]s loads the best code for dev. It needs the NVIDIA driver and nothing
 // else of CUDA. The caller closes the result.
 //
-// NVRTC %[5]v compiled the code for %[6]s.
+// %[7]s %[5]v compiled the code for %[6]s.
 func %[2]s(dev *core.Device) (*%[1]s, error) {
-	e, err := core.LoadEmbedded(dev, %[3]s,`, e.typeName, e.loadName, e.codeName, inComment(source), images[0].Compiler, strings.Join(archs, ", "))
+	e, err := core.LoadEmbedded(dev, %[3]s,`, e.typeName, e.loadName, e.codeName, inComment(source), images[0].Compiler, strings.Join(archs, ", "), compiler)
 	for _, m := range e.kernels {
 		e.line("%q,", m.key)
 	}
@@ -105,6 +106,17 @@ func (k *%[1]s) Close() error { return (*core.Embedded)(k).Close() }
 
 // Library returns the loaded code, which is closed with k.
 func (k *%[1]s) Library() *core.Library { return (*core.Embedded)(k).Library() }`, e.typeName)
+}
+
+func (e *emitter) constantBlock(source string) {
+	if len(e.constants) == 0 {
+		return
+	}
+	e.line("\n// The constexpr integers of %s.\nconst (", inComment(source))
+	for _, c := range e.constants {
+		e.line("%s = %s // in C++, %s", c.name, c.value, inComment(c.cName))
+	}
+	e.line(")")
 }
 
 func (e *emitter) kernel(index int, m *method) {

@@ -22,7 +22,7 @@ import (
 	"github.com/purecuda/purecuda/internal/code/gpuarch"
 )
 
-// Options are all that the output depends on, besides the files and NVRTC.
+// Options are all that the output depends on, besides the files and the compiler.
 // Paths are relative to the working directory, which is the source's, so that
 // the output is the same wherever the files lie.
 type Options struct {
@@ -38,9 +38,9 @@ type Options struct {
 
 	// Instantiate has templates, each as EXPRESSION or GONAME=EXPRESSION.
 	Instantiate []string
-	// Names has GONAME=NAME for kernels, variables and types.
+	// Names has GONAME=NAME for kernels, variables, types and constants.
 	Names []string
-	// Skip has kernels and variables to give no method.
+	// Skip has kernels, variables and constants to leave out.
 	Skip []string
 	// Opaque has structs and unions to declare as bytes.
 	Opaque []string
@@ -49,7 +49,23 @@ type Options struct {
 	Defines     []string
 	Std         string
 	FastMath    bool
-	NVRTCFlags  []string
+	LineInfo    bool
+	Relocatable bool
+	// Flags go to the compiler as they are.
+	Flags []string
+	// NVCC chooses nvcc in place of NVRTC.
+	NVCC bool
+
+	// NoCache leaves the disk cache alone, which makes no difference to the output.
+	NoCache bool `json:"-"`
+}
+
+func (o *Options) expressions() (expressions []string) {
+	for _, text := range o.Instantiate {
+		_, expression := splitNamed(text)
+		expressions = append(expressions, expression)
+	}
+	return expressions
 }
 
 // Validate returns what is wrong with the options themselves.
@@ -82,7 +98,11 @@ func (o *Options) Validate() error {
 			return fmt.Errorf("--instantiate %q is not EXPRESSION or GONAME=EXPRESSION, with a Go name that starts with a capital letter", text)
 		}
 	}
-	return nil
+	// These hold for nvcc too.
+	check := o.jitOptions()
+	check.Arch = "sm_90"
+	_, err := check.Flags()
+	return err
 }
 
 // fileScope has the names that generated code needs to keep their meaning.
@@ -99,58 +119,72 @@ func splitNamed(text string) (goName, rest string) {
 	return strings.TrimSpace(goName), strings.TrimSpace(rest)
 }
 
-// Generate returns the Go file. warn gets the compiler's warnings and its own,
-// on the caller's goroutine.
-func Generate(ctx context.Context, o *Options, warn func(string)) ([]byte, error) {
+// Generate returns the Go file, and the compiler's warnings and its own. It calls
+// progress, one call at a time, whenever a compile starts or ends.
+func Generate(ctx context.Context, o *Options, progress func(Progress)) (file []byte, warnings []string, err error) {
 	if err := o.Validate(); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	source, err := readSource(o.Source)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	inputs, _, err := digestInputs(o, source)
+	in, err := findInputs(o, source)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	c, err := newCompiler(o, source)
+	constants, err := constantQueries(source, in.headers)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	builds, err := c.buildAll(ctx, warn)
+	c, err := newCompiler(ctx, o, source, progress)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
+	builds, err := c.buildAll(ctx, constants)
+	if err != nil {
+		return nil, nil, err
+	}
+	warnings = builds[0].Warnings
+	a, images, err := c.assemble(builds)
+	if err != nil {
+		return nil, warnings, err
+	}
+	for _, b := range builds {
+		in.include(b.Headers)
+	}
+	if file, err = a.emit(o, c.name, images); err == nil {
+		file, err = in.stamp(file)
+	}
+	return file, append(warnings, a.warnings...), err
+}
+
+// assemble returns what all the builds declare, and their code.
+func (c *compiler) assemble(builds []build) (*api, []bundle.Image, error) {
 	var first *api
 	var images []bundle.Image
 	for _, b := range builds {
-		a, err := newAPI(o, b.program)
+		a, err := newAPI(c.options, b.program)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		if first == nil {
 			first = a
 		} else if what := first.differenceFrom(a); what != "" {
-			return nil, fmt.Errorf("%s is not the same for %v and %v; keep tests of __CUDA_ARCH__ inside function bodies", what, builds[0].arch, b.arch)
+			return nil, nil, fmt.Errorf("%s is not the same for %v and %v; keep tests of __CUDA_ARCH__ inside function bodies", what, builds[0].arch, b.arch)
 		}
-		data, err := b.code.WithSymbols(a.symbols()).MarshalBinary()
+		first.keepConstantsOf(a)
+		data, err := b.Code.WithSymbols(a.symbols()).WithParamTypes(b.program.paramTypes()).MarshalBinary()
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		image, err := bundle.NewImage(b.arch, c.release, data)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		images = append(images, image)
 	}
-	for _, warning := range first.warnings {
-		warn(warning)
-	}
-	file, err := first.emit(o, images)
-	if err != nil {
-		return nil, err
-	}
-	return stamp(file, inputs), nil
+	return first, images, nil
 }
 
 func readSource(name string) (string, error) {

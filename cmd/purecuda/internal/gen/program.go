@@ -28,6 +28,9 @@ type program struct {
 	kernels, variables []*entity
 	// answers has the types of the variables that queries declared.
 	answers map[string]dwarf.Type
+	// accepted are the queries that it was compiled with.
+	accepted    []string
+	relocatable bool
 }
 
 // An entity is a kernel or a variable.
@@ -50,6 +53,8 @@ func openCubin(code *core.ObjectCode) (*elf.File, map[string]elf.Symbol, error) 
 	data := code.Bytes()
 	// CUDA 12 puts its own release where package elf insists on version 1.
 	copy(data[20:], []byte{1, 0, 0, 0})
+	// Package elf cannot apply CUDA's relocations, and those of debug information only give addresses.
+	data[16] = byte(elf.ET_EXEC)
 	file, err := elf.NewFile(bytes.NewReader(data))
 	if err != nil {
 		return nil, nil, fmt.Errorf("reading %v: %w", code, err)
@@ -248,5 +253,5 @@ func (p *program) within(code *core.ObjectCode) (*program, error) {
 		}
 		return found
 	}
-	return &program{find(p.kernels), find(p.variables), p.answers}, nil
+	return &program{kernels: find(p.kernels), variables: find(p.variables), answers: p.answers}, nil
 }

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/purecuda/purecuda/core/jit"
 	"github.com/purecuda/purecuda/internal/code/gpuarch"
 )
 
@@ -26,15 +25,25 @@ template <class @T> __device__ void @step(@T *, long) {}
 template <class @T> __device__ void @use(@T **@p) { @step(*@p, 0); }
 __device__ inline void @use(const volatile void *) {}
 template <class... @A> __device__ void @use_all(void (*)(@A...)) { int @each[] = {0, (@use((@A *)0), 0)...}; }
+template <class @E, class = char[sizeof(@E) >= sizeof(int) ? 1 : -1]> __device__ auto @base(@E *@p, int) -> decltype(true ? *@p : 0);
+template <class @E> __device__ __underlying_type(@E) @base(@E *, long);
 `
 
-func withQueries(source string, queries []string) string {
+// queryText returns what follows the source. Each query counts as a file of its
+// own, so that the compiler's log tells which it refuses.
+func queryText(queries []string) string {
 	if len(queries) == 0 {
-		return source
+		return ""
 	}
 	// The empty line ends a last line that is continued with a backslash.
-	return strings.TrimRight(source, "\x00") + "\n" + strings.ReplaceAll(queryHelpers, "@", queryPrefix) + strings.Join(queries, "\n") + "\n"
+	text := "\n" + strings.ReplaceAll(queryHelpers, "@", queryPrefix)
+	for i, query := range queries {
+		text += fmt.Sprintf("#line 1 %q\n%s\n", queryFile(i), query)
+	}
+	return text
 }
+
+func queryFile(i int) string { return fmt.Sprintf("%squery%d.cu", queryPrefix, i) }
 
 // enumAnswer names the variable that has the underlying type of an enum.
 func enumAnswer(enum *dwarf.EnumType) string {
@@ -60,7 +69,8 @@ func (p *program) queries() []string {
 			}
 		case *dwarf.EnumType:
 			if name := parseName(t.EnumName); !name.unnamed() {
-				queries = append(queries, fmt.Sprintf("__device__ __underlying_type(::%s) %s;", name.qualified, enumAnswer(t)))
+				// The compilers give a plain enum different underlying types, but promote it alike.
+				queries = append(queries, fmt.Sprintf("__device__ decltype(%sbase((::%s *)0, 0)) %s;", queryPrefix, name.qualified, enumAnswer(t)))
 			}
 		}
 	}
@@ -93,39 +103,53 @@ func (p *program) queries() []string {
 	return queries
 }
 
-// interrogate inspects the source until no new query arises, since a struct that
-// has been filled in may have an enum. It drops the queries that do not compile,
-// such as for a private type, and returns the rest.
-func (c *compiler) interrogate(ctx context.Context, arch gpuarch.Arch) (p *program, accepted []string, err error) {
-	if p, err = c.inspect(ctx, arch); err != nil {
-		return nil, nil, err
-	}
+// interrogate inspects the source with the given queries, and then until no new
+// one arises, since a struct that has been filled in may have an enum. It drops
+// the queries that do not compile, such as for a private type.
+func (c *compiler) interrogate(ctx context.Context, arch gpuarch.Arch, fresh []string) (p *program, err error) {
+	var accepted []string
 	var try func(queries []string) error
 	try = func(queries []string) error {
-		all := slices.Concat(accepted, queries)
-		switch fuller, err := c.inspect(ctx, arch, all...); {
-		case err == nil:
-			p, accepted = fuller, all
-		case !errors.As(err, new(*jit.Error)):
-			return err
-		case len(queries) > 1:
-			return errors.Join(try(queries[:len(queries)/2]), try(queries[len(queries)/2:]))
+		if len(queries) == 0 && p != nil {
+			return nil
 		}
-		return nil
-	}
-	asked := map[string]bool{}
-	for {
-		var fresh []string
-		for _, query := range p.queries() {
-			if !asked[query] {
-				asked[query], fresh = true, append(fresh, query)
+		fuller, err := c.inspect(ctx, arch, slices.Concat(accepted, queries))
+		var refused *rejection
+		if err == nil {
+			p, accepted = fuller, fuller.accepted
+		}
+		if !errors.As(err, &refused) || len(queries) == 0 {
+			return err
+		}
+		var unblamed []string
+		for i, query := range queries {
+			if !strings.Contains(refused.Log, queryFile(len(accepted)+i)) {
+				unblamed = append(unblamed, query)
 			}
 		}
-		if len(fresh) == 0 {
-			return p, accepted, nil
+		if len(unblamed) < len(queries) {
+			return try(unblamed)
+		}
+		// The fault may be the source's own.
+		if err := try(nil); err != nil || len(queries) == 1 {
+			return err
+		}
+		return errors.Join(try(queries[:len(queries)/2]), try(queries[len(queries)/2:]))
+	}
+	asked := map[string]bool{}
+	for p == nil || len(fresh) > 0 {
+		for _, query := range fresh {
+			asked[query] = true
 		}
 		if err := try(fresh); err != nil {
-			return nil, nil, err
+			return nil, err
+		}
+		fresh = nil
+		for _, query := range p.queries() {
+			if !asked[query] && !slices.Contains(fresh, query) {
+				fresh = append(fresh, query)
+			}
 		}
 	}
+	return p, nil
 }

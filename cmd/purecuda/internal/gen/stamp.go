@@ -2,25 +2,27 @@ package gen
 
 import (
 	"bytes"
-	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
+	"io/fs"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/purecuda/purecuda/core/jit"
 )
 
 // The last line of a generated file has digests of its inputs and of the lines
-// above, so that checking it needs no compiler. Raise stampVersion when the same
-// inputs come to give different declarations.
+// above, so that checking it needs no compiler. Before it comes a line for each
+// header that the compiler read and a scan of the source does not find. Raise
+// stampVersion when the same inputs come to give different declarations.
 const (
 	stampStart   = "\n// purecuda gen stamp "
-	stampVersion = 1
+	alsoStart    = "\n// purecuda gen also read "
+	stampVersion = 2
 )
 
 // ErrStale is matched by the error for a file that needs generating again.
@@ -36,44 +38,69 @@ func digest(text []byte) string {
 	return fmt.Sprintf("%x", sum[:16])
 }
 
-// digestInputs also reports whether it could tell all the files that are read.
-func digestInputs(o *Options, source string) (sum string, complete bool, err error) {
-	headers, complete, err := jit.Includes(source, o.jitOptions())
+// inputs are what a generated file is made from.
+type inputs struct {
+	options *Options
+	headers []string          // that a scan of the source finds
+	digests map[string]string // of the source and headers
+	also    []string          // the other headers
+}
+
+func findInputs(o *Options, source string) (*inputs, error) {
+	headers, _, err := jit.Includes(source, o.jitOptions())
 	if err != nil {
-		return "", false, err
+		return nil, err
 	}
-	files := map[string]string{o.Source: digest([]byte(source))}
+	in := &inputs{options: o, headers: headers, digests: map[string]string{o.Source: digest([]byte(source))}}
+	return in, in.digest(headers)
+}
+
+func (in *inputs) digest(headers []string) error {
 	for _, name := range headers {
-		text, err := os.ReadFile(name)
+		text, err := readSource(name)
 		if err != nil {
-			return "", false, err
+			return err
 		}
-		files[filepath.ToSlash(name)] = digest(text)
+		in.digests[filepath.ToSlash(name)] = digest([]byte(text))
+	}
+	return nil
+}
+
+// include adds the headers that are not among the inputs yet.
+func (in *inputs) include(headers []string) {
+	for _, name := range headers {
+		if name = filepath.ToSlash(name); in.digests[name] == "" && !slices.Contains(in.also, name) {
+			in.also = append(in.also, name)
+		}
+	}
+	slices.Sort(in.also)
+}
+
+func (in *inputs) stamp(file []byte) ([]byte, error) {
+	if err := in.digest(in.also); err != nil {
+		return nil, err
 	}
 	all, err := json.Marshal(struct {
 		Options *Options
 		Files   map[string]string
-	}{o, files})
-	findsHeaders := func(flag string) bool { return strings.HasPrefix(flag, "-I") || strings.Contains(flag, "include") }
-	return digest(all), complete && !slices.ContainsFunc(o.NVRTCFlags, findsHeaders), err
-}
-
-func stamp(file []byte, inputs string) []byte {
-	return fmt.Appendf(file, "%s%d: inputs %s, output %s\n", stampStart, stampVersion, inputs, digest(file))
+	}{in.options, in.digests})
+	for _, name := range in.also {
+		file = fmt.Appendf(file, "%s%q\n", alsoStart, name)
+	}
+	return fmt.Appendf(file, "%s%d: inputs %s, output %s\n", stampStart, stampVersion, digest(all), digest(file)), err
 }
 
 // IsGenerated reports whether file came from [Generate].
 func IsGenerated(file []byte) bool { return bytes.HasPrefix(normalise(file), []byte(header)) }
 
 // Check returns an error matching [ErrStale] unless file is what [Generate] gave
-// for the same options and files, with any NVRTC. It compiles only if it cannot
-// tell which files are included, and then the NVRTC must be the same.
-func Check(ctx context.Context, o *Options, file []byte) error {
+// for the same options and files, with any release of the compiler.
+func Check(o *Options, file []byte) error {
 	source, err := readSource(o.Source)
 	if err != nil {
 		return err
 	}
-	inputs, complete, err := digestInputs(o, source)
+	in, err := findInputs(o, source)
 	if err != nil {
 		return err
 	}
@@ -84,14 +111,15 @@ func Check(ctx context.Context, o *Options, file []byte) error {
 		return fmt.Errorf("%w: it is not from this release of purecuda gen", ErrStale)
 	case !bytes.HasSuffix(last, fmt.Appendf(nil, ", output %s\n", digest(body))):
 		return fmt.Errorf("%w: it has been edited", ErrStale)
-	case !bytes.Equal(file, stamp(bytes.Clone(body), inputs)):
-		return fmt.Errorf("%w: %s, a file that it includes or a flag has changed", ErrStale, o.Source)
-	case complete:
-		return nil
 	}
-	fresh, err := Generate(ctx, o, func(string) {})
-	if err == nil && !bytes.Equal(fresh, file) {
-		return fmt.Errorf("%w: a file that %s includes, or NVRTC, has changed", ErrStale, o.Source)
+	parts := strings.Split(string(body), alsoStart)
+	for _, quoted := range parts[1:] {
+		name, _ := strconv.Unquote(strings.TrimSpace(quoted)) // one that is damaged will not be found
+		in.include([]string{name})
+	}
+	fresh, err := in.stamp([]byte(parts[0]))
+	if errors.Is(err, fs.ErrNotExist) || err == nil && !bytes.Equal(file, fresh) {
+		return fmt.Errorf("%w: %s, a file that it includes or a flag has changed", ErrStale, o.Source)
 	}
 	return err
 }

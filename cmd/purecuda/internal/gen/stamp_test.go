@@ -14,15 +14,17 @@ func FuzzCheck(f *testing.F) {
 	const source = "__global__ void k() {}\n"
 	o := &Options{Source: filepath.Join(f.TempDir(), "k.cu")}
 	require.NoError(f, os.WriteFile(o.Source, []byte(source), 0o600))
-	inputs, _, err := digestInputs(o, source)
+	in, err := findInputs(o, source)
 	require.NoError(f, err)
-	good := string(stamp([]byte(header+"\npackage p\n"), inputs))
-	require.NoError(f, Check(f.Context(), o, []byte(good)))
+	stamped, err := in.stamp([]byte(header + "\npackage p\n"))
+	require.NoError(f, err)
+	require.NoError(f, Check(o, stamped))
+	good := string(stamped)
 	for _, seed := range []string{good, "\uFEFF" + strings.ReplaceAll(good, "\n", "\r\n"), good + good, good[1:], good[:len(good)-1], stampStart, ""} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, file []byte) {
-		if err := Check(t.Context(), o, file); string(normalise(file)) == good {
+		if err := Check(o, file); string(normalise(file)) == good {
 			assert.NoError(t, err)
 		} else {
 			assert.ErrorIs(t, err, ErrStale)

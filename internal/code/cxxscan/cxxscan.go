@@ -1,17 +1,18 @@
-package jit
+// Package cxxscan finds things in C++ text without preprocessing or parsing it.
+package cxxscan
 
 import "strings"
 
-// A mention is a header's name in an #include, an #include_next or a __has_include.
-type mention struct {
-	start, end int // of the name within the text, without its quotes or brackets
-	quoted     bool
+// A Mention is a header's name in an #include, an #include_next or a __has_include.
+type Mention struct {
+	Start, End int // of the name within the text, without its quotes or brackets
+	Quoted     bool
 }
 
-// findMentions lists the headers that C++ text names, whatever conditions they
+// FindMentions lists the headers that C++ text names, whatever conditions they
 // are under. It also reports whether a macro supplies some other name.
-func findMentions(text string) (mentions []mention, computed bool) {
-	s := cppScanner{text: text}
+func FindMentions(text string) (mentions []Mention, computed bool) {
+	s := scanner{text: text}
 	previous, lineStart, directive := "", true, false
 	for s.skipBlanks(); s.at < len(text); s.skipBlanks() {
 		token := s.token()
@@ -29,20 +30,20 @@ func findMentions(text string) (mentions []mention, computed bool) {
 	return mentions, computed
 }
 
-// A cppScanner splits C++ just well enough to tell code from comments and literals.
-type cppScanner struct {
+// A scanner splits C++ just well enough to tell code from comments and literals.
+type scanner struct {
 	text string
 	at   int
 }
 
 // skipPast moves beyond the next end, or to the end of the text.
-func (s *cppScanner) skipPast(end string) {
+func (s *scanner) skipPast(end string) {
 	_, rest, _ := strings.Cut(s.text[s.at:], end)
 	s.at = len(s.text) - len(rest)
 }
 
 // skipBlanks passes over spaces, comments and spliced line ends, but not a line end.
-func (s *cppScanner) skipBlanks() {
+func (s *scanner) skipBlanks() {
 	for s.at < len(s.text) {
 		switch rest := s.text[s.at:]; {
 		case rest[0] == ' ' || rest[0] == '\t' || rest[0] == '\f' || rest[0] == '\v':
@@ -63,7 +64,7 @@ func (s *cppScanner) skipBlanks() {
 }
 
 // token returns a word, a number, a literal or one other byte.
-func (s *cppScanner) token() string {
+func (s *scanner) token() string {
 	start := s.at
 	first := s.text[start]
 	s.at++
@@ -84,7 +85,7 @@ func (s *cppScanner) token() string {
 }
 
 // skipLiteral ends at the closing quote or, as in "#error don't", before the line end.
-func (s *cppScanner) skipLiteral(quote byte) {
+func (s *scanner) skipLiteral(quote byte) {
 	for s.at < len(s.text) && s.text[s.at] != '\n' {
 		c := s.text[s.at]
 		if s.at++; c == quote {
@@ -95,7 +96,7 @@ func (s *cppScanner) skipLiteral(quote byte) {
 	}
 }
 
-func (s *cppScanner) skipRawString() {
+func (s *scanner) skipRawString() {
 	const longestOpening = len(`"(`) + 16
 	opening, _, ok := strings.Cut(s.text[s.at:min(s.at+longestOpening, len(s.text))], "(")
 	if ok && strings.HasPrefix(opening, `"`) {
@@ -103,10 +104,10 @@ func (s *cppScanner) skipRawString() {
 	}
 }
 
-func (s *cppScanner) headerName() (m mention, ok bool) {
+func (s *scanner) headerName() (m Mention, ok bool) {
 	rest := s.text[s.at:]
 	closing := ">"
-	if m.quoted = strings.HasPrefix(rest, `"`); m.quoted {
+	if m.Quoted = strings.HasPrefix(rest, `"`); m.Quoted {
 		closing = `"`
 	} else if !strings.HasPrefix(rest, "<") {
 		return m, false
@@ -117,8 +118,8 @@ func (s *cppScanner) headerName() (m mention, ok bool) {
 	if length < 0 || rest[length] == '\n' {
 		return m, false
 	}
-	m.start, m.end = s.at+1, s.at+1+length
-	s.at = m.end + 1
+	m.Start, m.End = s.at+1, s.at+1+length
+	s.at = m.End + 1
 	return m, true
 }
 
