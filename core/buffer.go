@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+	"runtime"
 	"unsafe"
 
 	"github.com/purecuda/purecuda/cuda"
@@ -11,6 +12,7 @@ import (
 	"github.com/purecuda/purecuda/internal/ffi"
 	"github.com/purecuda/purecuda/internal/kargs"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
 	"github.com/purecuda/purecuda/internal/plain"
 )
 
@@ -19,13 +21,26 @@ type argumentLink = bridge.Link[kargs.Object]
 // Buffer is an array of T in memory that CUDA can use. As a kernel argument it
 // is a pointer to its first element.
 //
-// [Buffer.Slice], [Buffer.AsBytes] and [Reinterpret] return views. A view needs
-// no Close, and is closed when the buffer that it came from is.
-type Buffer[T any] struct {
+// Work on a buffer takes effect in the order of the calls, whatever their streams:
+// a read waits for earlier writes, and a write for earlier reads and writes.
+// Readers overlap each other, and so does work on views that share no byte.
+//
+// [Buffer.Slice], [Buffer.ReadOnly], [Buffer.Unordered], [Buffer.AsBytes] and
+// [Reinterpret] return views. A view needs no Close, and is closed when the buffer
+// that it came from is.
+type Buffer[T any] struct{ region }
+
+// region is a buffer without its element type.
+type region struct {
 	argumentLink
 	block  *block
 	length int
 	owns   bool
+	// owner keeps the buffer that a view came from out of the collector's hands.
+	owner *region
+	// finalized is the region's own address if it has a finalizer, which a copy of
+	// the struct has not.
+	finalized uintptr
 }
 
 // Memory is a [*Buffer] of any element type, or a tensor view. Copies and fills
@@ -55,37 +70,73 @@ func (b *Buffer[T]) acquire() (life.Handle, error) {
 func view[U, T any](b *Buffer[T], offset, n int) *Buffer[U] {
 	handle := *b.state()
 	handle.Value += uint64(offset)
-	return new(Buffer[U]).set(b.block, handle, n)
+	handle.Use.Start, handle.Use.End = handle.Value, handle.Value+uint64(n*sizeOf[U]())
+	v := new(Buffer[U])
+	v.set(b.block, handle, n)
+	if v.owner = b.owner; b.owns {
+		v.owner = &b.region
+	}
+	return v
 }
 
-// set makes b the n elements of from, which may be nil, that start at handle.
-func (b *Buffer[T]) set(from *block, handle life.Handle, n int) *Buffer[T] {
-	object := bridge.State(&b.argumentLink)
-	b.block, b.length, object.Handle = from, n, handle
-	if from != nil {
-		object.Home = (*unsafe.Pointer)(unsafe.Pointer(&from.queue))
+// set makes r the n elements of from, which may be nil, that start at handle.
+func (r *region) set(from *block, handle life.Handle, n int) {
+	r.block, r.length = from, n
+	*bridge.State(&r.argumentLink) = kargs.Object{Handle: handle, Buffer: true}
+}
+
+// open makes r the owner of a new block, which takes over a hold on q, if any.
+func (r *region) open(b *block, n int, q *queue) {
+	b.ref.Subject = b
+	b.queue.Store(q)
+	b.ref.Open(b)
+	r.set(b, life.Handle{Value: uint64(b.ptr), Ref: &b.ref, Use: b.use()}, n)
+	r.owns = true
+}
+
+// collectable has the garbage collector close an owner that is forgotten. A
+// finalizer costs no allocation, which a cleanup would.
+func (r *region) collectable() {
+	r.finalized = uintptr(unsafe.Pointer(r))
+	runtime.SetFinalizer(r, (*region).forget)
+}
+
+func (r *region) forget() {
+	ref := bridge.State(&r.argumentLink).Ref
+	if r.block.graph == nil {
+		ref.Forget()
+		return
 	}
-	return b
+	// Closing it in the capture that allocated it would add a node to the graph.
+	go func() {
+		_ = captures.between(func() error { return nil })
+		ref.Forget()
+	}()
 }
 
 func sizeOf[T any]() int { return int(reflect.TypeFor[T]().Size()) }
 
-// Close frees the memory after the work submitted so far to the buffer's stream:
-// the one it was allocated on, unless [Buffer.SetStream] chose another. If other
-// streams use the buffer, make that one wait for them first. Closing a buffer
-// from a pool does not wait.
+// Close frees the memory after the work submitted so far that uses it, on any
+// stream. Closing a buffer from a pool does not wait. A graph that uses the buffer,
+// or a result of [Buffer.Retain], puts the free off until it is closed too.
+// Closing a view does nothing.
 //
-// A graph that uses the buffer, or a result of [Buffer.Retain], puts the free
-// off until it is closed too. Closing a view does nothing.
+// The garbage collector closes a forgotten buffer, unless its address has been
+// given out by [Buffer.Ptr], [Buffer.Host] or an export.
 func (b *Buffer[T]) Close() error {
 	if b == nil || !b.owns {
 		return nil
 	}
+	if b.finalized == uintptr(unsafe.Pointer(b)) {
+		runtime.SetFinalizer(&b.region, nil)
+	}
 	return b.state().Close()
 }
 
-// SetStream makes the memory be freed after stream's work instead. A buffer shares
-// that choice with its views and the results of [Buffer.Retain].
+// SetStream names the stream whose work may reach the memory by its bare address,
+// which cannot be followed. The free comes after all of that stream's work. At
+// first it is the one that the buffer was allocated on. A buffer shares the choice
+// with its views and the results of [Buffer.Retain].
 func (b *Buffer[T]) SetStream(stream *Stream) error {
 	held, err := b.acquire()
 	if err != nil {
@@ -96,8 +147,8 @@ func (b *Buffer[T]) SetStream(stream *Stream) error {
 	if err != nil {
 		return err
 	}
+	b.block.named.Store(true)
 	if old := b.block.queue.Swap(q); old != nil {
-		old.express.drain()
 		old.ref.Release()
 	}
 	return nil
@@ -122,7 +173,11 @@ func (b *Buffer[T]) Retain() (*Buffer[T], error) {
 	if err != nil {
 		return nil, err
 	}
-	return (&Buffer[T]{owns: true}).set(b.block, handle, b.length), nil
+	owner := new(Buffer[T])
+	owner.set(b.block, handle, b.length)
+	owner.owns = true
+	owner.collectable()
+	return owner, nil
 }
 
 // Len returns the number of elements, or 0 if b is closed.
@@ -137,8 +192,22 @@ func (b *Buffer[T]) Len() int {
 func (b *Buffer[T]) Size() int { return b.Len() * sizeOf[T]() }
 
 // Ptr returns the address of the first element, or 0 if b is closed. Holding the
-// address does not keep the memory alive.
-func (b *Buffer[T]) Ptr() cuda.DevicePtr { return cuda.DevicePtr(b.state().Raw()) }
+// address does not keep the memory alive, and work that is given only the address
+// is not ordered with other streams; an [Op] gives both. From now on the garbage
+// collector leaves the buffer alone.
+func (b *Buffer[T]) Ptr() cuda.DevicePtr {
+	state := b.state()
+	if !state.Usable() {
+		return 0
+	}
+	if !b.block.ref.Exposed() && state.TryAcquire() {
+		if b.block.ref.Expose() {
+			addresses.add(b.block, false)
+		}
+		state.Ref.Release()
+	}
+	return cuda.DevicePtr(state.Value)
+}
 
 var noBlock block
 
@@ -183,6 +252,25 @@ func (b *Buffer[T]) Slice(low, high int) (*Buffer[T], error) {
 	return view[T](b, low*sizeOf[T](), high-low), nil
 }
 
+// ReadOnly returns a view that work only reads, so that streams can use it side by
+// side. Copies and fills refuse to write to it, and a kernel must not.
+func (b *Buffer[T]) ReadOnly() *Buffer[T] { return b.with(order.ReadOnly) }
+
+// Unordered returns a view whose work neither waits for other streams' work on the
+// memory nor makes that wait. It is for streams that mean to work on the same bytes
+// together, such as two kernels that signal each other. The memory is still not
+// used before it is allocated, nor freed before that work is done.
+func (b *Buffer[T]) Unordered() *Buffer[T] { return b.with(order.Unordered) }
+
+func (b *Buffer[T]) with(access order.Access) *Buffer[T] {
+	if b == nil {
+		return new(Buffer[T])
+	}
+	v := view[T](b, 0, b.length)
+	v.state().Use.Access |= access
+	return v
+}
+
 // AsBytes returns a view of the memory as bytes. That of a closed or nil buffer
 // is closed.
 func (b *Buffer[T]) AsBytes() *Buffer[byte] {
@@ -218,7 +306,8 @@ func Reinterpret[U any](memory Memory) (*Buffer[U], error) {
 // Host returns the elements of a pinned, managed or host buffer as a slice, with
 // no copy. The slice must not be used after the buffer is closed, nor while GPU
 // work on those elements is pending. That includes the allocation itself, if it
-// came from a pool: wait for the stream first.
+// came from a pool: wait for the stream first. From now on the garbage collector
+// leaves the buffer alone.
 func (b *Buffer[T]) Host() ([]T, error) {
 	if !b.state().Usable() {
 		return nil, life.Closed("buffer")
@@ -226,7 +315,11 @@ func (b *Buffer[T]) Host() ([]T, error) {
 	if kind := b.block.placement.Kind; b.length > 0 && !kind.HostAccessible() {
 		return nil, fmt.Errorf("the host cannot reach %v memory; use CopyToHost, or a pinned or managed buffer", kind)
 	}
-	return hostSlice[T](b.state().Value, b.length), nil
+	ptr := b.Ptr()
+	if ptr == 0 && b.length > 0 {
+		return nil, life.Closed("buffer")
+	}
+	return hostSlice[T](uint64(ptr), b.length), nil
 }
 
 func hostSlice[T any](address uint64, n int) []T {

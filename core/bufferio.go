@@ -1,9 +1,11 @@
 package core
 
 import (
+	"context"
 	"fmt"
 	"io"
 
+	"github.com/purecuda/purecuda/core/internal/transfer"
 	"github.com/purecuda/purecuda/internal/life"
 )
 
@@ -25,16 +27,16 @@ func (f BufferIO) Size() int64 { return int64(f.bytes.Len()) }
 // ReadAt copies from the buffer as [Buffer.CopyToHost] does. A read past the end
 // is cut short with [io.EOF].
 func (f BufferIO) ReadAt(p []byte, offset int64) (int, error) {
-	return f.move(p, offset, toHost, io.EOF)
+	return f.move(p, offset, transfer.ToHost, io.EOF)
 }
 
 // WriteAt copies to the buffer as [Buffer.CopyFromHost] does. A write past the
 // end is cut short with [io.ErrShortWrite].
 func (f BufferIO) WriteAt(p []byte, offset int64) (int, error) {
-	return f.move(p, offset, toDevice, io.ErrShortWrite)
+	return f.move(p, offset, transfer.ToDevice, io.ErrShortWrite)
 }
 
-func (f BufferIO) move(p []byte, offset int64, way direction, short error) (int, error) {
+func (f BufferIO) move(p []byte, offset int64, way transfer.Direction, short error) (int, error) {
 	if !f.bytes.state().Usable() {
 		return 0, life.Closed("buffer")
 	}
@@ -43,7 +45,7 @@ func (f BufferIO) move(p []byte, offset int64, way direction, short error) (int,
 	}
 	start := int(min(offset, int64(f.bytes.length)))
 	n := min(len(p), f.bytes.length-start)
-	if err := view[byte](f.bytes, start, n).copyHost(f.stream, p[:n], way); err != nil {
+	if err := view[byte](f.bytes, start, n).copyHost(context.Background(), f.stream, p[:n], way); err != nil {
 		return 0, err
 	}
 	if n < len(p) {

@@ -2,16 +2,17 @@ package core
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/hostfn"
-	"github.com/purecuda/purecuda/internal/life"
 )
 
 var (
-	errNilCallback    = errors.New("the callback is nil")
-	errCallbackInBody = bridge.NotCapturable("a callback in the body of a conditional", "put it after the conditional")
+	errNilCallback       = errors.New("the callback is nil")
+	errCallbackInBody    = bridge.NotCapturable("a callback in the body of a conditional", "put it after the conditional")
+	errCallbackInForeign = bridge.NotCapturable("a Go callback while other code captures the stream", "capture with package graph")
 )
 
 // Callback runs fn on a driver thread once the work submitted so far is done.
@@ -23,61 +24,84 @@ var (
 // stream goes on, and its next Sync, Done or Query gives a [*PanicError]. After
 // a kernel has faulted, fn is not called.
 func (s *Stream) Callback(fn func()) error {
-	q, err := s.acquire()
+	o, err := s.begin()
 	if err != nil {
 		return err
 	}
-	defer q.ref.Release()
+	defer o.end()
 	if fn == nil {
 		return errNilCallback
 	}
-	return q.callback(nil, fn)
+	return o.callback(fn)
 }
 
-func (q *queue) callback(uses life.Holds, fn func()) error {
+func (o *operation) callback(fn func()) error {
 	entry := cuda.HostFn(hostfn.Entry())
-	return q.run(func(c *capture) error {
-		if c == nil {
-			data := hostfn.Once(fn, &q.panics)
-			err := cuda.LaunchHostFunc(q.handle, entry, data)
-			if err != nil {
-				hostfn.Cancel(data)
-			}
-			return err
-		}
+	if o.capture != nil {
 		closure := hostfn.Repeating(fn)
-		defer closure.Ref.Release()
-		return c.hostNode(q, entry, uintptr(closure.Value), append(life.Holds{closure}, uses...))
-	})
-}
-
-func (c *capture) hostNode(q *queue, fn cuda.HostFn, data uintptr, uses life.Holds) error {
-	if c.body {
-		return errCallbackInBody
+		o.launch.args.Holds = append(o.launch.args.Holds, closure)
+		return o.hostFunc(entry, uintptr(closure.Value))
 	}
-	err := cuda.LaunchHostFunc(q.handle, fn, data)
-	if err == nil {
-		c.Record(uintptr(q.handle), uses)
+	if o.capturing() {
+		return errCallbackInForeign
+	}
+	// fn may tell other goroutines that the work before it is done.
+	before, queued := o.timeline.Submitted(), false
+	data := hostfn.Once(func() { before.Complete(); fn() }, &o.queue.panics)
+	err := o.submit(func() error {
+		err := cuda.LaunchHostFunc(o.stream, entry, data)
+		queued = err == nil
+		return err
+	})
+	if !queued {
+		hostfn.Cancel(data)
 	}
 	return err
+}
+
+func (o *operation) hostFunc(fn cuda.HostFn, data uintptr) error {
+	if o.capture != nil && o.capture.isBody() {
+		return errCallbackInBody
+	}
+	return o.submit(func() error { return cuda.LaunchHostFunc(o.stream, fn, data) })
 }
 
 // NativeCallback is [Stream.Callback] for a C function, void fn(void *data). The
 // caller keeps what data refers to valid until the last call, and it must not be
 // Go memory; [BindNative] passes a copy of some bytes instead.
 func (s *Stream) NativeCallback(fn cuda.HostFn, data uintptr) error {
-	q, err := s.acquire()
+	o, err := s.begin()
 	if err != nil {
 		return err
 	}
-	defer q.ref.Release()
+	defer o.end()
 	if fn == 0 {
 		return errNilCallback
 	}
-	return q.run(func(c *capture) error {
-		if c == nil {
-			return cuda.LaunchHostFunc(q.handle, fn, data)
-		}
-		return c.hostNode(q, fn, data, nil)
-	})
+	return o.hostFunc(fn, data)
+}
+
+// PanicError is a panic in a host callback. See [Stream.Callback].
+type PanicError struct {
+	// Value is what was passed to panic.
+	Value any
+	// Stack is the callback's stack when it panicked.
+	Stack []byte
+}
+
+// Error gives the panic's value.
+func (e *PanicError) Error() string {
+	if e == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("a host callback panicked: %v", e.Value)
+}
+
+// Unwrap returns Value if it is an error.
+func (e *PanicError) Unwrap() error {
+	if e == nil {
+		return nil
+	}
+	err, _ := e.Value.(error)
+	return err
 }

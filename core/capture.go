@@ -7,191 +7,233 @@ import (
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
 )
 
 // capture is a graph capture as its streams see it, and a [bridge.Capture]. The
-// Recorder's lock guards its fields.
+// Recorder's lock guards the fields after identity.
 type capture struct {
 	bridge.Recorder
-	body      bool // of a conditional, where fewer operations are allowed
+	identity order.Capture
+
 	ended     bool
-	members   []*queue // each held; the first began the capture
-	forks     []*fork
+	members   []*timeline // the stream of each is held; the first began the capture
+	markers   []*marker   // held for the user's events that were recorded in it
 	allocated map[cuda.DevicePtr]bool
 	postponed []func()
-}
-
-// fork is a point in a capture that other streams can wait for. Its event is the
-// capture's own, so a user's event is never left in the driver's captured state.
-type fork struct {
-	capture *capture
-	scope   *scope
-	event   cuda.Event
 }
 
 var (
 	errDefaultCapture = errors.New("a default stream cannot be captured; make a stream with NewStream")
 	errNestedCapture  = bridge.NotCapturable("beginning another capture on the stream", "capture on another stream and add the result as a child graph")
 	errOtherCapture   = bridge.NotCapturable("waiting for work in another capture or conditional body", "wait before the conditional, or put both in one capture")
+	errCaptureInDo    = errors.New("a stream cannot enter a capture inside its own Do")
 	errCaptureEnded   = errors.New("the capture ended while a stream was joining it")
 )
 
-func (q *queue) BeginCapture(r bridge.Recorder, body bool, begin func(stream uintptr) error) (bridge.Capture, error) {
-	c := &capture{Recorder: r, body: body, allocated: map[cuda.DevicePtr]bool{}}
-	err := q.exclusively(func() error {
-		if q.capture.Load() != nil {
-			return errNestedCapture
-		}
-		c.Lock()
-		defer c.Unlock()
-		return c.admit(q, func() error { return begin(uintptr(q.handle)) })
-	})
-	if len(c.members) == 0 {
+// isBody reports whether it is of a conditional's body, where fewer operations are allowed.
+func (c *capture) isBody() bool { return c.identity.Outer != nil }
+
+// BeginCapture implements [bridge.Queue].
+func (s *lentStream) BeginCapture(r bridge.Recorder, outer bridge.Queue, begin func() error) (bridge.Capture, error) {
+	c := &capture{Recorder: r, allocated: map[cuda.DevicePtr]bool{}}
+	if outer != nil {
+		c.identity.Outer = &outer.(*lentStream).queue.current.Load().Timeline
+	}
+	o, err := (*Stream)(s).begin()
+	if err != nil {
+		return nil, err
+	}
+	defer o.end()
+	if o.capturing() {
+		return nil, errNestedCapture
+	}
+	if err = c.admit(o, begin); len(c.members) == 0 {
 		return nil, err
 	}
 	life.Warn(err) // the capture has begun, so the caller must get to end it
 	return c, nil
 }
 
-// exclusively runs fn in the stream's context while no operation is in progress.
-func (q *queue) exclusively(fn func() error) error {
-	q.express.bar()
-	defer q.express.lift()
-	return q.scope.enter(func() error {
-		q.gate.Lock()
-		defer q.gate.Unlock()
-		return fn()
-	})
-}
-
-// admit makes q a member, if enter succeeds in putting it in the driver's capture.
-func (c *capture) admit(q *queue, enter func() error) error {
-	if isDefault(q.handle) {
+// admit makes o's stream a member, if enter succeeds in putting it in the
+// driver's capture. Until that ends no event can follow the stream's earlier
+// work, so one is recorded first.
+func (c *capture) admit(o *operation, enter func() error) error {
+	q := o.queue
+	switch {
+	case o.err != nil:
+		return o.err
+	case isDefault(q.handle):
 		return errDefaultCapture
+	case o.nested, q.options.Blocking && q.context.legacy.queue.callerIsInDo():
+		return errCaptureInDo
 	}
-	captures.add(q.scope.dev, 1)
-	if err := enter(); err != nil {
-		captures.add(q.scope.dev, -1)
+	if err := q.timeline.markSubmitted(); err != nil {
 		return err
 	}
-	q.ref.Hold()
-	c.members = append(c.members, q)
-	c.Enter(uintptr(q.handle), q.scope.view())
-	q.capture.Store(c)
-	return nil
-}
-
-// fork marks the work captured so far on q, whose context is current.
-func (c *capture) fork(q *queue) (*fork, error) {
-	f := &fork{capture: c, scope: q.scope}
-	if err := cuda.EventCreate(&f.event, uint32(cuda.EventDisableTiming)); err != nil {
-		return nil, err
+	// The legacy stream is unusable while a blocking one is captured. Its users ask
+	// the driver about that first, so none may be between the question and the work.
+	if q.options.Blocking {
+		legacy := q.context.legacy.queue
+		legacy.mu.Lock()
+		defer legacy.mu.Unlock()
+		legacy.timeline.recording.Lock()
+		defer legacy.timeline.recording.Unlock()
 	}
-	c.forks = append(c.forks, f)
-	return f, cuda.EventRecord(f.event, q.handle)
-}
-
-// active reports whether f, which may be nil, is part of a capture in progress.
-func (f *fork) active() bool {
-	if f == nil {
-		return false
-	}
-	f.capture.Lock()
-	defer f.capture.Unlock()
-	return !f.capture.ended
-}
-
-// follow makes q wait for f, which brings q into the capture.
-func (q *queue) follow(f *fork) error {
-	c := f.capture
-	return q.exclusively(func() error {
+	q.timeline.seal(true)
+	captures.add(q.context.dev, 1)
+	err := q.context.do(func() error {
 		c.Lock()
 		defer c.Unlock()
-		wait := func() error { return cuda.StreamWaitEvent(q.handle, f.event, 0) }
-		switch current := q.capture.Load(); {
-		case c.ended:
+		if c.ended {
 			return errCaptureEnded
-		case current == nil:
-			return c.admit(q, wait)
-		case current != c:
-			return errOtherCapture
 		}
-		return wait()
+		if err := enter(); err != nil {
+			return err
+		}
+		q.ref.Hold()
+		o.capture, o.timeline = c, newTimeline(q, c)
+		c.members = append(c.members, o.timeline)
+		c.Enter(uintptr(q.handle), q.context.view())
+		q.current.Store(o.timeline)
+		return nil
 	})
+	if o.capture == nil {
+		captures.add(q.context.dev, -1)
+		q.timeline.seal(false)
+	}
+	return err
 }
 
-// postpone runs fn, which may use q, when the capture has ended.
-func (c *capture) postpone(q *queue, fn func() error) {
+// join makes the stream wait for m, a marker in a capture, and so enter that.
+func (o *operation) join(m *marker) error {
+	c := m.timeline.capture
+	switch {
+	case o.capture == c:
+		return o.waitFor(m)
+	case o.capturing():
+		return errOtherCapture
+	}
+	err := c.admit(o, func() error { return cuda.StreamWaitEvent(o.stream, m.event, 0) })
+	if o.capture == c {
+		o.timeline.Follow(m.clock)
+	}
+	return err
+}
+
+// record runs enqueue, and gives what o holds to the node that this adds.
+func (c *capture) record(o *operation, enqueue func() error) error {
+	c.Lock()
+	defer c.Unlock()
+	err := enqueue()
+	if err == nil {
+		c.Record(uintptr(o.stream), o.launch.args.Holds)
+	}
+	return err
+}
+
+// keep gives what o holds to the graph as a whole.
+func (c *capture) keep(o *operation) {
+	c.Lock()
+	defer c.Unlock()
+	c.Keep(o.launch.args.Holds)
+}
+
+// keepMarker takes over a hold on m until the capture ends.
+func (c *capture) keepMarker(m *marker) {
+	c.Lock()
+	defer c.Unlock()
+	c.markers = append(c.markers, m)
+}
+
+func (c *capture) active() bool {
+	c.Lock()
+	defer c.Unlock()
+	return !c.ended
+}
+
+// postpone runs fn, which may use q, when the capture has ended. It reports false
+// if that has happened already.
+func (c *capture) postpone(q *queue, fn func() error) bool {
+	c.Lock()
+	defer c.Unlock()
+	if q.current.Load().capture != c {
+		return false
+	}
 	q.ref.Hold()
 	c.postponed = append(c.postponed, func() {
 		defer q.ref.Release()
 		life.Warn(fn())
 	})
+	return true
 }
 
-func (c *capture) End(end func(stream uintptr) error) error {
+// End implements [bridge.Capture].
+func (c *capture) End(end func() error) error {
 	c.Lock()
 	c.ended = true // so that members no longer grows
 	c.Unlock()
 	err := c.stop(end)
+	for _, m := range c.markers {
+		m.release()
+	}
+	for _, t := range c.members {
+		t.retire()
+	}
 	for _, fn := range c.postponed {
 		fn()
 	}
-	for _, q := range c.members {
-		q.ref.Release()
+	for _, t := range c.members {
+		t.queue.ref.Release()
 	}
-	c.members, c.forks, c.postponed = nil, nil, nil
+	c.members, c.markers, c.postponed = nil, nil, nil
 	return err
 }
 
-// stop joins the members and ends the driver's capture, with all of them idle.
-func (c *capture) stop(end func(stream uintptr) error) error {
-	for _, q := range c.members {
-		if lock := q.scope.lock; lock != nil {
-			lock.Lock()
-			defer lock.Unlock()
-		}
+// stop joins the members and ends the driver's capture, with all of them locked.
+func (c *capture) stop(end func() error) error {
+	for _, t := range c.members {
+		t.queue.context.lock()
+		defer t.queue.context.unlock()
 	}
-	for _, q := range c.members {
-		q.gate.Lock()
-		defer q.gate.Unlock()
+	for _, t := range c.members {
+		t.queue.mu.Lock()
+		defer t.queue.mu.Unlock()
 	}
-	c.Lock()
-	defer c.Unlock()
-
-	origin := c.members[0]
+	origin := c.members[0].queue
 	var errs []error
-	for _, q := range c.members[1:] {
-		errs = append(errs, c.join(origin, q))
+	for _, t := range c.members[1:] {
+		m, err := t.record(t.Submitted().Position)
+		if err == nil {
+			err = origin.call(func() error { return cuda.StreamWaitEvent(origin.handle, m.event, 0) })
+			m.release()
+		}
+		errs = append(errs, err)
+	}
+	for _, t := range c.members {
+		t.seal(true)
 	}
 	// The driver's capture must end even if the context cannot be made current.
 	ended := false
 	finish := func() error {
+		c.Lock()
+		defer c.Unlock()
 		ended = true
-		return end(uintptr(origin.handle))
+		clear(c.allocated)
+		err := end()
+		for _, t := range c.members {
+			t.queue.current.Store(t.queue.timeline)
+		}
+		return err
 	}
-	errs = append(errs, origin.scope.enter(finish))
+	errs = append(errs, origin.context.enter(finish))
 	if !ended {
 		errs = append(errs, finish())
 	}
-	for _, f := range c.forks {
-		life.Warn(f.scope.destroyEvent(f.event))
+	for _, t := range slices.Backward(c.members) {
+		t.Submitted().Complete()
+		t.queue.timeline.seal(false)
+		captures.add(t.queue.context.dev, -1)
 	}
-	for _, q := range slices.Backward(c.members) {
-		q.capture.Store(nil)
-		captures.add(q.scope.dev, -1)
-	}
-	clear(c.allocated)
 	return errors.Join(errs...)
-}
-
-func (c *capture) join(origin, q *queue) error {
-	var tail *fork
-	if err := q.scope.do(func() (err error) {
-		tail, err = c.fork(q)
-		return err
-	}); err != nil {
-		return err
-	}
-	return origin.scope.enter(func() error { return cuda.StreamWaitEvent(origin.handle, tail.event, 0) })
 }

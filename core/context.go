@@ -3,11 +3,11 @@ package core
 import (
 	"errors"
 	"fmt"
-	"io"
 	"runtime"
 	"sync"
 	"sync/atomic"
 
+	"github.com/purecuda/purecuda/core/internal/mempool"
 	"github.com/purecuda/purecuda/core/internal/relaxed"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
@@ -22,19 +22,22 @@ type handleLink = bridge.Link[life.Handle]
 // the methods of [Device].
 type Context struct {
 	handleLink
-	*scope
+	*contextState
 }
 
-// scope is the machinery of a context. Whoever uses it holds ref.
-type scope struct {
+// contextState is what a context's owner and its dependents share. Whoever uses
+// it holds ref.
+type contextState struct {
 	ref     *life.Ref
 	handle  cuda.Context
 	dev     *Device
 	foreign bool // neither the primary context nor a green one made here
 	green   cuda.GreenCtx
-	// lock is not nil for a green context, which one thread may use at a time. It
-	// is taken before any other lock in this package.
-	lock *cthread.Mutex
+	primary *contextState // the device's, if this is a green context
+	// exclusive is not nil for a green context, which one thread may use at a
+	// time. It is taken before any other lock in this package.
+	exclusive *cthread.Mutex
+	markers   sync.WaitGroup // the events that this package has made for itself
 
 	owner             *Context
 	lent              *Context // works for as long as the context lives
@@ -45,22 +48,29 @@ type scope struct {
 
 // newContext completes c and makes a Context of it. destroy is nil for a context
 // that lives for ever, and is not called on failure.
-func newContext(c *scope, destroy func() error) (*Context, error) {
+func newContext(c *contextState, destroy func() error) (*Context, error) {
 	var lowest, highest int32
 	if err := c.enter(func() error { return cuda.CtxGetStreamPriorityRange(&lowest, &highest) }); err != nil {
 		return nil, err
 	}
 	c.lowest, c.highest = int(lowest), int(highest)
+	if c.green != 0 {
+		primary, err := c.dev.Context()
+		if err != nil {
+			return nil, err
+		}
+		c.primary = primary.contextState
+	}
 	if destroy == nil {
 		c.ref = life.Forever()
 	} else {
 		c.ref = life.New(destroy)
 	}
-	c.ref.Subject = (*sharedScope)(c)
-	c.owner, c.lent = &Context{scope: c}, &Context{scope: c}
+	c.ref.Subject = (*sharedContext)(c)
+	c.owner, c.lent = &Context{contextState: c}, &Context{contextState: c}
 	*c.owner.state() = life.Handle{Value: uint64(c.handle), Ref: c.ref}
 	*c.lent.state() = life.Handle{Value: uint64(c.handle), Ref: c.ref, Lent: true}
-	c.legacy, c.perThread = defaultStream(c, cuda.StreamLegacy), defaultStream(c, cuda.StreamPerThread)
+	c.legacy, c.perThread = defaultStreams(c)
 	return c.owner, nil
 }
 
@@ -72,7 +82,7 @@ func (d *Device) Context() (*Context, error) {
 		return nil, err
 	}
 	return d.primary.get(func() (*Context, error) {
-		c := &scope{dev: d}
+		c := &contextState{dev: d}
 		if err := cuda.DevicePrimaryCtxRetain(&c.handle, d.handle); err != nil {
 			return nil, fmt.Errorf("start %v: %w", d, err)
 		}
@@ -84,54 +94,22 @@ func (d *Device) Context() (*Context, error) {
 	})
 }
 
-// BorrowContext wraps a context that other code made. It is never destroyed from
-// here, and must outlive the result. owner may be nil; otherwise it is closed
-// once the result and all that was made in it are. On failure owner stays open.
-func BorrowContext(handle cuda.Context, owner io.Closer) (*Context, error) {
-	m, err := driver()
-	if err != nil {
-		return nil, err
-	}
-	if handle == 0 {
-		return nil, fmt.Errorf("borrow a null context: %w", cuda.ErrInvalidContext)
-	}
-	c := &scope{handle: handle, foreign: true}
-	if _, known := greenLocks.Load(handle); known {
-		c.lock = greenLock(handle)
-	}
-	var device cuda.Device
-	if err := c.enter(func() error {
-		if err := cuda.CtxGetDevice(&device); err != nil {
-			return err
-		}
-		return cuda.StreamGetGreenCtx(cuda.StreamLegacy, &c.green)
-	}); err != nil {
-		return nil, fmt.Errorf("borrow context %#x: %w", handle, err)
-	}
-	if c.dev, err = m.device(device); err != nil {
-		return nil, err
-	}
-	if c.lock = nil; c.green != 0 {
-		c.lock = greenLock(handle)
-	}
-	return newContext(c, func() error { return closeOwner(owner) })
+// shutDown ends the default streams of a context that nothing holds, and waits
+// until its streams' work is done and their events are destroyed.
+func (c *contextState) shutDown() error {
+	err := c.legacy.queue.shutDown(func() error { return nil })
+	c.markers.Wait()
+	return err
 }
 
-func (c *scope) isPrimary() bool { return !c.foreign && c.green == 0 }
+func (c *contextState) isPrimary() bool { return !c.foreign && c.green == 0 }
 
 // view returns the Context that the context's streams and events give out.
-func (c *scope) view() *Context {
+func (c *contextState) view() *Context {
 	if c.isPrimary() {
 		return c.owner
 	}
 	return c.lent
-}
-
-func closeOwner(owner io.Closer) error {
-	if owner == nil {
-		return nil
-	}
-	return owner.Close()
 }
 
 func (c *Context) state() *life.Handle {
@@ -150,11 +128,11 @@ func (c *Context) acquire() error { return c.state().Acquire("context") }
 func (c *Context) Close() error { return c.state().Close() }
 
 // Handle returns the driver's handle, or 0 if c is closed.
-func (c *Context) Handle() cuda.Context { return cuda.Context(c.state().Raw()) }
+func (c *Context) Handle() cuda.Context { return cuda.Context(c.state().Expose()) }
 
 // Device returns the device that the context is on.
 func (c *Context) Device() *Device {
-	if c == nil || c.scope == nil {
+	if c == nil || c.contextState == nil {
 		return nil
 	}
 	return c.dev
@@ -175,72 +153,89 @@ func (c *Context) Do(fn func() error) error {
 	if fn == nil {
 		return errors.New("the function to run in the context is nil")
 	}
-	return c.do(fn)
+	return c.dev.explain(c.enter(func() error { return relaxed.Do(fn) }))
 }
 
-// threadState is what the driver returns about a thread, which has to be on the heap.
-type threadState struct{ popped cuda.Context }
+// lock keeps other threads out of a green context. The caller may have it already.
+func (c *contextState) lock() {
+	if c.exclusive != nil {
+		c.exclusive.Lock()
+	}
+}
 
-var threadStates = sync.Pool{New: func() any { return new(threadState) }}
+func (c *contextState) tryLock() bool {
+	if c.exclusive == nil || !c.exclusive.Held() {
+		return c.exclusive == nil || c.exclusive.TryLock()
+	}
+	c.lock()
+	return true
+}
+
+func (c *contextState) unlock() {
+	if c.exclusive != nil {
+		c.exclusive.Unlock()
+	}
+}
 
 // enter runs fn with the context current.
-func (c *scope) enter(fn func() error) (err error) {
-	if c.lock != nil {
-		c.lock.Lock()
-		defer c.lock.Unlock()
-	}
+func (c *contextState) enter(fn func() error) (err error) {
+	c.lock()
+	defer c.unlock()
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	if err := cuda.CtxPushCurrent(c.handle); err != nil {
 		return err
 	}
 	defer func() {
-		state := threadStates.Get().(*threadState)
-		if failure := cuda.CtxPopCurrent(&state.popped); failure != nil {
+		popped := contextSlots.Get().(*cuda.Context)
+		if failure := cuda.CtxPopCurrent(popped); failure != nil {
 			err = errors.Join(err, fmt.Errorf("context %#x is still current on this thread: %w", c.handle, failure))
 		}
-		threadStates.Put(state)
+		contextSlots.Put(popped)
 	}()
 	return fn()
 }
 
-// claim runs fn, which takes another lock and then enters the context. Taking
-// that lock inside the context would cost a thread for each goroutine that waits.
-func (c *scope) claim(fn func() error) error {
-	if c.lock != nil {
-		c.lock.Lock()
-		defer c.lock.Unlock()
-	}
-	return fn()
-}
-
-// do is enter for calls that the driver would forbid during a strict capture.
-func (c *scope) do(fn func() error) error {
-	return c.enter(func() error { return relaxed.Do(fn) })
-}
-
-// call runs fn, a driver call whose arguments imply the context. Recent drivers
-// need no current context for those, and the others say so.
-func (c *scope) call(fn func() error) error {
-	if bridge.StrictCaptures.Load() != 0 {
-		return c.do(fn)
-	}
-	return c.callAllowed(fn)
-}
-
-// callAllowed is call for a driver call that no capture forbids.
-func (c *scope) callAllowed(fn func() error) error {
-	if c.lock == nil {
-		if err := fn(); err == nil || !errors.Is(err, cuda.ErrInvalidContext) {
+// try runs fn, a driver call whose arguments imply the context. Recent drivers
+// need no current context for most of those, and making it current costs as much
+// as the call. If the driver objects, fn is repeated in the context.
+func (c *contextState) try(fn func() error) error {
+	if c.exclusive == nil {
+		if err := fn(); err == nil || !mayWantContext(err) {
 			return err
 		}
 	}
 	return c.enter(fn)
 }
 
+// mayWantContext reports whether err is one that the driver gives, with no current
+// context, for any call, for a function's handle, or for a copy across two
+// mappings of virtual memory.
+func mayWantContext(err error) bool {
+	return errors.Is(err, cuda.ErrInvalidContext) || errors.Is(err, cuda.ErrInvalidHandle) || errors.Is(err, cuda.ErrInvalidValue)
+}
+
+// call is try within the limit on threads, for a call that no capture forbids.
+func (c *contextState) call(fn func() error) error {
+	c.lock()
+	entered := enterDriver()
+	err := c.try(fn)
+	leaveDriver(entered)
+	c.unlock()
+	return c.dev.explain(err)
+}
+
+// do is [Context.Do] within the limit on threads.
+func (c *contextState) do(fn func() error) error {
+	c.lock()
+	defer c.unlock()
+	defer leaveDriver(enterDriver())
+	return c.dev.explain(c.enter(func() error { return relaxed.Do(fn) }))
+}
+
 // create runs build, which stores a new handle, and undoes it with destroy if
 // the thread cannot be restored afterwards.
-func create[H comparable](c *scope, build func(*H) error, destroy func(H) error) (H, error) {
+func create[H comparable](c *contextState, build func(*H) error, destroy func(H) error) (H, error) {
 	var handle, none H
 	built := false
 	err := c.do(func() error {
@@ -257,8 +252,34 @@ func create[H comparable](c *scope, build func(*H) error, destroy func(H) error)
 	return none, err
 }
 
-func (c *scope) freeMemory() (int, error) {
+func (c *contextState) freeMemory() (int, error) {
 	var free, total uint64
 	err := c.do(func() error { return cuda.MemGetInfo(&free, &total) })
 	return int(free), err
+}
+
+// sharedContext is a context as a [bridge.Context].
+type sharedContext contextState
+
+// home returns the context that this one's objects belong to.
+func (s *sharedContext) home() *contextState {
+	if s.green == 0 {
+		return (*contextState)(s)
+	}
+	return s.primary
+}
+
+func (s *sharedContext) Do(fn func() error) error { return s.home().do(fn) }
+
+func (s *sharedContext) Create(build, undo func() error) error {
+	return mempool.Retry(func() error {
+		_, err := create(s.home(), func(*struct{}) error { return build() }, func(struct{}) error { return undo() })
+		return err
+	})
+}
+
+// WhenIdle waits for a primary context, which includes its green ones.
+func (s *sharedContext) WhenIdle(object life.Handle, destroy func() error, then life.Holds) error {
+	c := s.home()
+	return whenIdle([]*contextState{c}, object.Ref.Exposed(), func() error { return c.enter(destroy) }, then...)
 }

@@ -1,41 +1,34 @@
 package core
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
 )
 
-// transfer holds a stream and two buffers of equal length that do not overlap,
-// and calls op with the stream, the buffers and their size, unless that is zero.
-func transfer[T any](stream *Stream, dst, src *Buffer[T], op func(q *queue, dst, src life.Handle, size int) error) error {
-	q, err := stream.acquire()
+// beginCopy begins an operation that holds two buffers of equal length that do
+// not overlap. Unless it fails the caller ends it.
+func beginCopy[T any](stream *Stream, dst, src *Buffer[T]) (o *operation, to, from uint64, err error) {
+	if o, err = stream.begin(); err != nil {
+		return nil, 0, 0, err
+	}
+	if to = o.holdWritable(dst.state()); o.err != nil {
+		err = fmt.Errorf("copy destination: %w", o.err)
+	} else if from = o.hold(src.state(), order.ReadOnly, "buffer"); o.err != nil {
+		err = fmt.Errorf("copy source: %w", o.err)
+	} else if dst.length != src.length {
+		err = lengthError(dst.length, src.length)
+	} else if max(to, from)-min(to, from) < uint64(dst.length*sizeOf[T]()) {
+		err = errors.New("the source and destination of a copy overlap; copy through a third buffer")
+	}
 	if err != nil {
-		return err
+		o.end()
 	}
-	defer q.ref.Release()
-	to, err := dst.acquire()
-	if err != nil {
-		return fmt.Errorf("copy destination: %w", err)
-	}
-	defer to.Ref.Release()
-	from, err := src.acquire()
-	if err != nil {
-		return fmt.Errorf("copy source: %w", err)
-	}
-	defer from.Ref.Release()
-	size := dst.length * sizeOf[T]()
-	switch {
-	case dst.length != src.length:
-		return lengthError(dst.length, src.length)
-	case size == 0:
-		return nil
-	case overlap(to.Value, from.Value, size):
-		return errors.New("the source and destination of a copy overlap; copy through a third buffer")
-	}
-	return op(q, to, from, size)
+	return o, to, from, err
 }
 
 func lengthError(dst, src int) error {
@@ -44,35 +37,29 @@ func lengthError(dst, src int) error {
 
 // CopyFrom copies src to b in stream order. They may be of any kind and on any
 // devices, must have the same length, and must not overlap. It does not wait, unless
-// both are in host memory; see [Buffer.CopyByCPU].
+// one is ordinary host memory or both are on the host; see [Buffer.CopyByCPU].
 func (b *Buffer[T]) CopyFrom(stream *Stream, src *Buffer[T]) error {
-	if done, err := b.copyExpress(stream, src); done {
-		return err
-	}
-	return transfer(stream, b, src, (*queue).copy)
-}
-
-// copyExpress makes an ordinary copy on a device, and leaves all else to transfer.
-func (b *Buffer[T]) copyExpress(stream *Stream, src *Buffer[T]) (done bool, err error) {
-	q := stream.enterExpress()
-	if q == nil {
-		return false, nil
-	}
-	if b.safeIn(q) && src.safeIn(q) && b.length == src.length {
-		if to, from, size := b.state().Value, src.state().Value, b.length*sizeOf[T](); !overlap(to, from, size) {
-			err = cuda.MemcpyAsync(cuda.DevicePtr(to), cuda.DevicePtr(from), uint64(size), q.handle)
-			done = final(err)
+	// The driver would wait for such a copy's turn too, but holding a thread and its locks.
+	to, from := b.Placement().Kind, src.Placement().Kind
+	if (to == HostMemory || from == HostMemory || to == PinnedMemory && from == PinnedMemory) && b.Len() > 0 && b.Len() == src.Len() && !stream.Capturing() {
+		if err := stream.awaitTurn(context.Background(), b.state().Use, src.state().Use.With(order.ReadOnly)); err != nil {
+			return err
 		}
 	}
-	q.express.leave()
-	return done, err
+	o, dst, source, err := beginCopy(stream, b, src)
+	if err != nil {
+		return err
+	}
+	defer o.end()
+	if b.length == 0 {
+		return nil
+	}
+	return o.copy(dst, source, b.length*sizeOf[T]())
 }
 
-func overlap(a, b uint64, size int) bool { return max(a, b)-min(a, b) < uint64(size) }
-
-func (q *queue) copy(dst, src life.Handle, size int) error {
-	return q.Submit(life.Holds{dst, src}, func(uintptr, bool) error {
-		return cuda.MemcpyAsync(cuda.DevicePtr(dst.Value), cuda.DevicePtr(src.Value), uint64(size), q.handle)
+func (o *operation) copy(dst, src uint64, size int) error {
+	return o.submit(func() error {
+		return cuda.MemcpyAsync(cuda.DevicePtr(dst), cuda.DevicePtr(src), uint64(size), o.stream)
 	})
 }
 
@@ -80,13 +67,19 @@ func (q *queue) copy(dst, src life.Handle, size int) error {
 // buffers that the host can reach. The driver's own copy between those makes the
 // caller wait for the stream; this one does not.
 func (b *Buffer[T]) CopyByCPU(stream *Stream, src *Buffer[T]) error {
-	return transfer(stream, b, src, func(q *queue, to, from life.Handle, size int) error {
-		if !b.block.placement.Kind.HostAccessible() || !src.block.placement.Kind.HostAccessible() {
-			return errors.New("the host cannot reach device memory; use CopyFrom")
-		}
-		dst, src := hostSlice[byte](to.Value, size), hostSlice[byte](from.Value, size)
-		return q.callback(life.Holds{to, from}, func() { copy(dst, src) })
-	})
+	o, to, from, err := beginCopy(stream, b, src)
+	if err != nil {
+		return err
+	}
+	defer o.end()
+	switch {
+	case b.length == 0:
+		return nil
+	case !b.block.placement.Kind.HostAccessible() || !src.block.placement.Kind.HostAccessible():
+		return errors.New("the host cannot reach device memory; use CopyFrom")
+	}
+	dst, source := hostSlice[T](to, b.length), hostSlice[T](from, b.length)
+	return o.callback(func() { copy(dst, source) })
 }
 
 // Clone returns a copy of b from the same resource, or from that of the stream's

@@ -25,6 +25,8 @@ type Device struct {
 	primary    lazy[Context]
 	builtin    lazy[MemoryResource]
 	resource   atomic.Pointer[MemoryResource]
+	streams    streamSet
+	fault      atomic.Pointer[FaultError] // the first that was seen
 }
 
 // identity is what is read about every device when the driver starts.

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/purecuda/purecuda/core/internal/mempool"
+	"github.com/purecuda/purecuda/core/internal/unsupported"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/cthread"
 )
@@ -35,6 +37,17 @@ func CUDAVersion() (Version, error) {
 		return Version{}, err
 	}
 	return Version{int(encoded / 1000), int(encoded % 1000 / 10)}, nil
+}
+
+// RequireDriver returns nil if the driver supports CUDA major.minor. Otherwise
+// the error names feature and matches [errors.ErrUnsupported], or is that of
+// [CUDAVersion].
+func RequireDriver(major, minor int, feature string) error {
+	version, err := CUDAVersion()
+	if err != nil || version.AtLeast(major, minor) {
+		return err
+	}
+	return unsupported.Errorf("%s needs CUDA %d.%d, and the driver supports %v", feature, major, minor, version)
 }
 
 // lazy is a value that is made on first use. A failure is not remembered.
@@ -85,7 +98,7 @@ func startDriver() (*machine, error) {
 		return nil, err
 	}
 	if !version.AtLeast(12, 4) {
-		return nil, unsupported("the NVIDIA driver supports CUDA %v, but 12.4 (driver 550) or newer is needed", version)
+		return nil, unsupported.Errorf("the NVIDIA driver supports CUDA %v, but 12.4 (driver 550) or newer is needed", version)
 	}
 	if err := cuda.Init(0); err != nil {
 		return nil, err
@@ -100,6 +113,7 @@ func startDriver() (*machine, error) {
 			return nil, err
 		}
 	}
+	mempool.AwaitFrees = m.awaitFrees
 	return m, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/purecuda/purecuda/core/internal/unsupported"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/code/bundle"
 	"github.com/purecuda/purecuda/internal/life"
@@ -35,7 +36,7 @@ func LoadEmbedded(dev *Device, code string, kernels ...string) (*Embedded, error
 	capability := dev.ComputeCapability()
 	images, err = bundle.Choose(images, 10*capability.Major+capability.Minor, bundle.Release(dev.machine.version))
 	if err != nil {
-		return nil, unsupported("load embedded kernels on %v: %v", dev, err)
+		return nil, unsupported.Errorf("load embedded kernels on %v: %v", dev, err)
 	}
 	for _, image := range images {
 		e := &Embedded{dev: dev}

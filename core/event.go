@@ -6,29 +6,54 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/option"
+	"github.com/purecuda/purecuda/internal/order"
 )
 
 // Event marks a point in a stream's work, for other streams and goroutines to
 // wait for or to time. See [Stream.Record]. Until it is recorded it counts as done.
 type Event struct {
 	handleLink
-	scope   *scope
+	*eventState
+}
+
+// eventState is what an event's owner and its dependents share.
+type eventState struct {
+	ref     *life.Ref
+	context *contextState
+	handle  cuda.Event
 	options EventOptions
-	fork    atomic.Pointer[fork] // where it was last recorded, if in a capture
+
+	mu     sync.RWMutex           // locked to record it, and read-locked to wait for it
+	clock  order.Clock            // the work that it was last recorded after
+	unseen atomic.Bool            // it can be recorded by a graph or by other code
+	fork   atomic.Pointer[marker] // where it was last recorded, if in a capture
+}
+
+// recordedElsewhere reports whether the event may stand for other work than clock says.
+func (e *eventState) recordedElsewhere() bool { return e.unseen.Load() || e.ref.Exposed() }
+
+// capturedAt returns the marker that stands for the event in an open capture, or nil.
+func (e *eventState) capturedAt() *marker {
+	if m := e.fork.Load(); m != nil && m.timeline.capture.active() {
+		return m
+	}
+	return nil
 }
 
 // EventOptions configures a new [Event].
 type EventOptions struct {
 	// Timing allows [Event.Since], and makes recording slower.
 	Timing bool
-	// BlockingSync makes waiters sleep from the start. They use less CPU, and
-	// wake up to a millisecond later.
+	// BlockingSync is as in [StreamOptions].
 	BlockingSync bool
 	// Interprocess allows package memory to share the event with another
 	// process. It excludes Timing.
@@ -55,7 +80,7 @@ func (c *Context) NewEvent(options *EventOptions) (*Event, error) {
 		return nil, err
 	}
 	defer c.ref.Release()
-	o := orZero(options)
+	o := option.OrZero(options)
 	if o.Timing && o.Interprocess {
 		return nil, errors.New("an event cannot have both Timing and Interprocess")
 	}
@@ -63,7 +88,10 @@ func (c *Context) NewEvent(options *EventOptions) (*Event, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newEvent(c.scope, handle, o, func() error { return c.destroyEvent(handle) }), nil
+	state := c.contextState
+	e := newEvent(state, handle, o, func() error { return state.destroyEvent(handle) })
+	runtime.AddCleanup(e, (*life.Ref).Forget, e.ref)
+	return e, nil
 }
 
 // BorrowEvent wraps an event that other code made in c, with the given options.
@@ -77,26 +105,34 @@ func BorrowEvent(c *Context, handle cuda.Event, options *EventOptions, owner io.
 	if handle == 0 {
 		return nil, fmt.Errorf("borrow a null event: %w", cuda.ErrInvalidHandle)
 	}
-	return newEvent(c.scope, handle, orZero(options), func() error { return closeOwner(owner) }), nil
+	e := newEvent(c.contextState, handle, option.OrZero(options), func() error { return closeOwner(owner) })
+	e.unseen.Store(true)
+	return e, nil
 }
 
-func newEvent(c *scope, handle cuda.Event, options EventOptions, destroy func() error) *Event {
+func newEvent(c *contextState, handle cuda.Event, options EventOptions, destroy func() error) *Event {
 	c.ref.Hold()
-	e := &Event{scope: c, options: options}
-	*e.state() = life.Handle{Value: uint64(handle), Ref: life.New(func() error {
+	e := &eventState{context: c, handle: handle, options: options}
+	e.ref = life.New(func() error {
 		defer c.ref.Release()
 		return destroy()
-	})}
-	e.state().Ref.Subject = (*eventLender)(e)
-	return e
+	})
+	e.ref.Subject = (*eventLender)(e)
+	return e.event(life.Handle{Value: uint64(handle), Ref: e.ref})
 }
 
-func (c *scope) createEvent(flags cuda.EventFlags) (cuda.Event, error) {
+func (e *eventState) event(h life.Handle) *Event {
+	event := &Event{eventState: e}
+	*event.state() = h
+	return event
+}
+
+func (c *contextState) createEvent(flags cuda.EventFlags) (cuda.Event, error) {
 	return create(c, func(handle *cuda.Event) error { return cuda.EventCreate(handle, uint32(flags)) }, cuda.EventDestroy)
 }
 
-func (c *scope) destroyEvent(handle cuda.Event) error {
-	return destroyFailed("event", uint64(handle), c.callAllowed(func() error { return cuda.EventDestroy(handle) }))
+func (c *contextState) destroyEvent(handle cuda.Event) error {
+	return destroyFailed("event", uint64(handle), c.call(func() error { return cuda.EventDestroy(handle) }))
 }
 
 func (e *Event) state() *life.Handle {
@@ -110,14 +146,14 @@ func (e *Event) state() *life.Handle {
 func (e *Event) Close() error { return e.state().Close() }
 
 // Handle returns the driver's handle, or 0 if e is closed.
-func (e *Event) Handle() cuda.Event { return cuda.Event(e.state().Raw()) }
+func (e *Event) Handle() cuda.Event { return cuda.Event(e.state().Expose()) }
 
 // Context returns the context that the event belongs to, as [Stream.Context] does.
 func (e *Event) Context() *Context {
-	if e == nil || e.scope == nil {
+	if e == nil || e.eventState == nil {
 		return nil
 	}
-	return e.scope.view()
+	return e.context.view()
 }
 
 // Device returns the device that the event belongs to.
@@ -125,7 +161,7 @@ func (e *Event) Device() *Device { return e.Context().Device() }
 
 // Options returns the options that the event was made with.
 func (e *Event) Options() EventOptions {
-	if e == nil {
+	if e == nil || e.eventState == nil {
 		return EventOptions{}
 	}
 	return e.options
@@ -133,54 +169,68 @@ func (e *Event) Options() EventOptions {
 
 var errCapturedEvent = bridge.NotCapturable("asking about an event recorded in the capture", "order work with Stream.Wait, and wait after launching the graph")
 
-// mark returns a marker that holds e.
-func (e *Event) mark() (marker, error) {
-	state := e.state()
-	if err := state.Acquire("event"); err != nil {
-		return marker{}, err
+// acquire adds a hold that the caller gives up with release.
+func (e *Event) acquire() (*eventState, error) {
+	if err := e.state().Acquire("event"); err != nil {
+		return nil, err
 	}
-	if e.fork.Load().active() {
-		state.Ref.Release()
-		return marker{}, errCapturedEvent
+	if e.capturedAt() != nil {
+		e.release()
+		return nil, errCapturedEvent
 	}
-	return marker{scope: e.scope, event: cuda.Event(state.Value), hold: state.Ref, patient: e.options.BlockingSync}, nil
+	return e.eventState, nil
+}
+
+func (e *eventState) release() { e.ref.Release() }
+
+func (e *eventState) query() error {
+	if !e.mu.TryRLock() {
+		return cuda.ErrNotReady // it is being recorded
+	}
+	defer e.mu.RUnlock()
+	stable := !e.recordedElsewhere()
+	err := e.context.queryEvent(e.handle, stable)
+	if err == nil && stable {
+		e.clock.Complete()
+	}
+	return err
 }
 
 // Sync waits for the work that e was last recorded after, as [Stream.Sync] does.
 // Recording e again meanwhile can prolong the wait.
 func (e *Event) Sync(ctx context.Context) error {
-	m, err := e.mark()
+	held, err := e.acquire()
 	if err != nil {
 		return err
 	}
 	if err := checkContext(ctx); err != nil {
-		m.release()
+		held.release()
 		return err
 	}
-	return m.wait(ctx)
+	return held.context.await(ctx, held, held.options.BlockingSync)
 }
 
 // Done returns a channel that receives what [Event.Sync] would return, and is
 // then closed. It need not be read.
 func (e *Event) Done() <-chan error {
-	done, finish := oneResult()
-	if m, err := e.mark(); err != nil {
-		finish(err)
-	} else {
-		m.notify(finish)
-	}
-	return done
+	held, err := e.acquire()
+	return inBackground(func() error {
+		if err != nil {
+			return err
+		}
+		return held.context.await(context.Background(), held, true)
+	})
 }
 
 // Query reports whether the work that e was last recorded after is done, without
 // waiting.
 func (e *Event) Query() (done bool, err error) {
-	m, err := e.mark()
+	held, err := e.acquire()
 	if err != nil {
 		return false, err
 	}
-	defer m.release()
-	if err = m.query(); pending(err) {
+	defer held.release()
+	if err = held.context.call(held.query); notReady(err) {
 		return false, nil
 	}
 	return err == nil, err
@@ -190,12 +240,12 @@ func (e *Event) Query() (done bool, err error) {
 // need [EventOptions.Timing] and must have been recorded. If either is not done
 // the error matches [cuda.ErrNotReady].
 func (e *Event) Since(start *Event) (time.Duration, error) {
-	to, err := e.mark()
+	to, err := e.acquire()
 	if err != nil {
 		return 0, err
 	}
 	defer to.release()
-	from, err := start.mark()
+	from, err := start.acquire()
 	if err != nil {
 		return 0, err
 	}
@@ -204,12 +254,12 @@ func (e *Event) Since(start *Event) (time.Duration, error) {
 		return 0, errors.New("an event was made without EventOptions.Timing, so it has no time")
 	}
 	elapsed := cuda.EventElapsedTime
-	if !e.scope.dev.machine.version.AtLeast(12, 8) {
+	if !e.context.dev.machine.version.AtLeast(12, 8) {
 		elapsed = cuda.EventElapsedTimeV1
 	}
 	var milliseconds float32
-	switch err := e.scope.do(func() error { return elapsed(&milliseconds, from.event, to.event) }); {
-	case pending(err):
+	switch err := e.context.do(func() error { return elapsed(&milliseconds, from.handle, to.handle) }); {
+	case notReady(err):
 		return 0, fmt.Errorf("an event is not done yet; wait with Event.Sync first: %w", err)
 	case errors.Is(err, cuda.ErrInvalidHandle):
 		return 0, fmt.Errorf("an event has not been recorded, or the two are in different contexts: %w", cuda.ErrInvalidHandle)

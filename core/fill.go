@@ -8,7 +8,6 @@ import (
 	"unsafe"
 
 	"github.com/purecuda/purecuda/cuda"
-	"github.com/purecuda/purecuda/internal/life"
 	"github.com/purecuda/purecuda/internal/plain"
 )
 
@@ -16,45 +15,21 @@ import (
 // one, two or four bytes, as zero does, takes one operation; any other takes
 // several.
 func (b *Buffer[T]) Fill(stream *Stream, value T) error {
-	pattern := plain.Bytes(unsafe.Slice(&value, 1))
-	if done, err := b.fillExpress(stream, pattern); done {
-		return err
-	}
-	q, err := stream.acquire()
+	o, err := stream.begin()
 	if err != nil {
 		return err
 	}
-	defer q.ref.Release()
-	dst, err := b.acquire()
-	if err != nil {
-		return err
-	}
-	defer dst.Ref.Release()
+	defer o.end()
+	dst := o.holdWritable(b.state())
 	switch {
+	case o.err != nil:
+		return o.err
 	case b.length == 0:
 		return nil
 	case !b.block.placement.Kind.DeviceAccessible():
 		return errors.New("a GPU cannot fill ordinary host memory; write to Buffer.Host")
 	}
-	return q.fill(dst, pattern, b.length)
-}
-
-// fillExpress makes a fill on a device that takes one operation, and leaves all
-// else to fill.
-func (b *Buffer[T]) fillExpress(stream *Stream, pattern []byte) (done bool, err error) {
-	q := stream.enterExpress()
-	if q == nil {
-		return false, nil
-	}
-	if b.safeIn(q) {
-		ptr := b.state().Value
-		if shift, repeats := widestWord(ptr, pattern); repeats {
-			err = memset(cuda.DevicePtr(ptr), pattern[:1<<shift], uint64(b.length*len(pattern)>>shift), 1<<shift, q.handle)
-			done = final(err)
-		}
-	}
-	q.express.leave()
-	return done, err
+	return o.fill(dst, plain.Bytes(unsafe.Slice(&value, 1)), b.length)
 }
 
 // widestWord returns the base-2 logarithm of the widest word that pattern can be
@@ -71,33 +46,29 @@ const seedBytes = 1 << 20
 
 // fill writes count copies of pattern. The driver can only repeat a word of one,
 // two or four aligned bytes.
-func (q *queue) fill(dst life.Handle, pattern []byte, count int) error {
-	shift, repeats := widestWord(dst.Value, pattern)
+func (o *operation) fill(dst uint64, pattern []byte, count int) error {
+	shift, repeats := widestWord(dst, pattern)
 	size, widest := count*len(pattern), 1<<shift
 	if repeats {
-		return q.memset(dst, 0, pattern[:widest], size>>shift, widest)
+		return o.memset(dst, pattern[:widest], size>>shift, widest)
 	}
 	rows := min(count, max(1, seedBytes/len(pattern)))
 	for column := 0; column < len(pattern); column += widest {
-		if err := q.memset(dst, column, pattern[column:column+widest], rows, len(pattern)); err != nil {
+		if err := o.memset(dst+uint64(column), pattern[column:column+widest], rows, len(pattern)); err != nil {
 			return err
 		}
 	}
 	for done := rows * len(pattern); done < size; done *= 2 {
-		rest := dst
-		rest.Value += uint64(done)
-		if err := q.copy(rest, dst, min(done, size-done)); err != nil {
+		if err := o.copy(dst+uint64(done), dst, min(done, size-done)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// memset writes word count times, pitch bytes apart, from offset on.
-func (q *queue) memset(dst life.Handle, offset int, word []byte, count, pitch int) error {
-	return q.Submit(life.Holds{dst}, func(uintptr, bool) error {
-		return memset(cuda.DevicePtr(dst.Value+uint64(offset)), word, uint64(count), pitch, q.handle)
-	})
+// memset writes word count times, pitch bytes apart.
+func (o *operation) memset(dst uint64, word []byte, count, pitch int) error {
+	return o.submit(func() error { return memset(cuda.DevicePtr(dst), word, uint64(count), pitch, o.stream) })
 }
 
 func memset(ptr cuda.DevicePtr, word []byte, n uint64, pitch int, stream cuda.Stream) error {

@@ -6,8 +6,10 @@ import (
 	"math"
 	"sync"
 
+	"github.com/purecuda/purecuda/core/internal/unsupported"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/cthread"
+	"github.com/purecuda/purecuda/internal/option"
 )
 
 // GreenContextOptions configures a green context.
@@ -34,7 +36,7 @@ func (d *Device) NewGreenContext(groups []SMs, options *GreenContextOptions) (*C
 	if _, err := d.Context(); err != nil {
 		return nil, err
 	}
-	resources, err := d.greenResources(groups, orZero(options))
+	resources, err := d.greenResources(groups, option.OrZero(options))
 	if err != nil {
 		return nil, fmt.Errorf("make a green context: %w", err)
 	}
@@ -42,13 +44,13 @@ func (d *Device) NewGreenContext(groups []SMs, options *GreenContextOptions) (*C
 	if err := cuda.DevResourceGenerateDesc(&description, &resources[0], uint32(len(resources))); err != nil {
 		return nil, fmt.Errorf("combine SM groups, which must come from one split: %w", err)
 	}
-	c := &scope{dev: d}
+	c := &contextState{dev: d}
 	if err := cuda.GreenCtxCreate(&c.green, description, d.handle, uint32(cuda.GreenCtxDefaultStream)); err != nil {
 		return nil, err
 	}
 	var green *Context
 	if err = cuda.CtxFromGreenCtx(&c.handle, c.green); err == nil {
-		c.lock = greenLock(c.handle)
+		c.exclusive = greenLock(c.handle)
 		green, err = newContext(c, c.destroyGreen)
 	}
 	if err != nil {
@@ -65,10 +67,13 @@ func greenLock(handle cuda.Context) *cthread.Mutex {
 	return lock.(*cthread.Mutex)
 }
 
-func (c *scope) destroyGreen() error {
-	return whenIdle([]*scope{c}, func() error {
-		greenLocks.Delete(c.handle)
-		return destroyFailed("green context", uint64(c.green), cuda.GreenCtxDestroy(c.green))
+func (c *contextState) destroyGreen() error {
+	return patiently(func() error {
+		err := c.shutDown()
+		return errors.Join(err, whenIdle([]*contextState{c}, c.ref.Exposed(), func() error {
+			greenLocks.Delete(c.handle)
+			return destroyFailed("green context", uint64(c.green), cuda.GreenCtxDestroy(c.green))
+		}))
 	})
 }
 
@@ -115,8 +120,8 @@ func (d *Device) readResource(resource *cuda.DevResource, kind cuda.DevResourceT
 	return cuda.DeviceGetDevResource(d.handle, resource, kind)
 }
 
-func (c *scope) readResource(resource *cuda.DevResource, kind cuda.DevResourceType) error {
-	return c.call(func() error {
+func (c *contextState) readResource(resource *cuda.DevResource, kind cuda.DevResourceType) error {
+	return c.do(func() error {
 		if c.green != 0 {
 			return cuda.GreenCtxGetDevResource(c.green, resource, kind)
 		}
@@ -126,7 +131,7 @@ func (c *scope) readResource(resource *cuda.DevResource, kind cuda.DevResourceTy
 
 func (d *Device) workqueues(read resourceReader) (*cuda.DevResource, error) {
 	if v := d.machine.version; !v.AtLeast(13, 1) {
-		return nil, unsupported("work queues need CUDA 13.1, but the driver supports %v", v)
+		return nil, unsupported.Errorf("work queues need CUDA 13.1, but the driver supports %v", v)
 	}
 	resource := new(cuda.DevResource)
 	return resource, read(resource, cuda.DevResourceTypeWorkqueueConfig)
@@ -158,4 +163,4 @@ func (c *Context) Workqueues() (Workqueues, error) {
 }
 
 // IsGreen reports whether c is a green context.
-func (c *Context) IsGreen() bool { return c != nil && c.scope != nil && c.green != 0 }
+func (c *Context) IsGreen() bool { return c != nil && c.contextState != nil && c.green != 0 }

@@ -2,72 +2,61 @@ package core
 
 import (
 	"context"
-	"errors"
 	"runtime"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/purecuda/purecuda/core/internal/bulk"
+	"github.com/purecuda/purecuda/core/internal/stopped"
+	"github.com/purecuda/purecuda/core/internal/transfer"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
+	"github.com/purecuda/purecuda/internal/kargs"
+	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
 	"github.com/purecuda/purecuda/internal/plain"
 )
 
-var errSliceInCapture = bridge.NotCapturable("a copy to or from a Go slice", "use a pinned buffer from package memory with CopyFrom")
-
 // CopyFromHost copies src, which has b's length, to b in stream order. When it
-// returns, src may be changed and later work on the stream sees the data. It may
-// wait for the stream's earlier work; copies from pinned buffers never do.
-//
-// A large copy goes through pinned memory on several goroutines. The process
-// keeps at most 128 MiB for that.
+// returns, src may be changed and later work on b, on any stream, sees the data. It
+// may wait for the stream's earlier work; copies from pinned buffers never do.
 func (b *Buffer[T]) CopyFromHost(stream *Stream, src []T) error {
-	if done, err := b.uploadExpress(stream, src); done {
-		return err
-	}
-	return b.copyHost(stream, src, toDevice)
+	return b.copyHost(context.Background(), stream, src, transfer.ToDevice)
 }
 
-// uploadExpress makes a small upload to a device, and leaves all else to copyHost.
-func (b *Buffer[T]) uploadExpress(stream *Stream, src []T) (done bool, err error) {
-	host := plain.Bytes(src)
-	if len(host) > smallBytes {
-		return false, nil
-	}
-	q := stream.enterExpress()
-	if q == nil {
-		return false, nil
-	}
-	limits := q.scope.dev.properties.value.Load()
-	if b.safeIn(q) && b.length == len(src) && limits != nil && !limits.PageableMemoryAccessUsesHostPageTables {
-		err = uploadSmall(cuda.DevicePtr(b.state().Value), host, q.handle)
-		done = final(err)
-	}
-	q.express.leave()
-	return done, err
+// CopyFromHostContext is [Buffer.CopyFromHost] that gives up when ctx ends. It does
+// not touch src after that, and b may have been written in part.
+func (b *Buffer[T]) CopyFromHostContext(ctx context.Context, stream *Stream, src []T) error {
+	return b.copyHost(ctx, stream, src, transfer.ToDevice)
 }
 
-// CopyToHost waits for the stream's earlier work and copies b to dst, which has
-// b's length. To be able to cancel the wait, call [Stream.Sync] first.
+// CopyToHost waits for the stream's earlier work and for earlier writes to b, as
+// [Stream.Sync] waits, and copies b to dst, which has b's length.
 func (b *Buffer[T]) CopyToHost(stream *Stream, dst []T) error {
-	return b.copyHost(stream, dst, toHost)
+	return b.copyHost(context.Background(), stream, dst, transfer.ToHost)
 }
 
-type direction bool
+// CopyToHostContext is [Buffer.CopyToHost] that gives up when ctx ends. It does
+// not touch dst after that, which may have been written in part.
+func (b *Buffer[T]) CopyToHostContext(ctx context.Context, stream *Stream, dst []T) error {
+	return b.copyHost(ctx, stream, dst, transfer.ToHost)
+}
 
-const (
-	toDevice direction = false
-	toHost   direction = true
-)
-
-// hostCopy is a copy between a Go slice and a buffer of the same size.
+// hostCopy is a copy between a Go slice and as many bytes of a buffer.
+//
+// The driver never sees the slice. Given ordinary memory it would wait for the
+// stream, holding a thread and locks that other streams need, and could not be
+// cancelled. So the bytes pass through pinned chunks, and only Go code waits.
 type hostCopy struct {
-	direction direction
-	host      []byte
-	ptr       cuda.DevicePtr
+	way    transfer.Direction
+	host   []byte
+	stream *Stream     // lent
+	memory life.Handle // lent
 }
 
-func (b *Buffer[T]) copyHost(stream *Stream, host []T, way direction) error {
+func (b *Buffer[T]) copyHost(ctx context.Context, stream *Stream, host []T, way transfer.Direction) error {
 	q, err := stream.acquire()
 	if err != nil {
 		return err
@@ -79,159 +68,183 @@ func (b *Buffer[T]) copyHost(stream *Stream, host []T, way direction) error {
 	}
 	defer held.Ref.Release()
 	switch {
-	case len(host) != b.length && way == toHost:
+	case len(host) != b.length && way == transfer.ToHost:
 		return lengthError(len(host), b.length)
 	case len(host) != b.length:
 		return lengthError(b.length, len(host))
-	case q.capture.Load() != nil:
-		return errSliceInCapture
-	case len(host) == 0:
-		return nil
+	case way == transfer.ToDevice && held.Use.Access&order.ReadOnly != 0:
+		return kargs.ErrReadOnly
+	case q.current.Load().capture != nil:
+		return bridge.ErrSliceInCapture
 	}
-	return q.copyHost(hostCopy{way, plain.Bytes(host), cuda.DevicePtr(held.Value)}, b.block.placement)
+	if err := checkContext(ctx); err != nil || len(host) == 0 {
+		return err
+	}
+	if held.Lent = true; way == transfer.ToHost {
+		held.Use.Access |= order.ReadOnly
+	}
+	lent := bridge.State(&stream.streamLink).Queue.(*lentStream)
+	return hostCopy{way, plain.Bytes(host), (*Stream)(lent), held}.run(ctx, b.block.placement.Kind)
 }
 
-// inlineBytes is the largest upload that the driver takes without ever waiting.
+func (c hostCopy) run(ctx context.Context, kind MemoryKind) error {
+	if kind == PinnedMemory || kind == HostMemory {
+		err := c.stream.awaitTurn(ctx, c.memory.Use)
+		if err == nil {
+			c.move(hostSlice[byte](c.memory.Value, len(c.host)))
+		}
+		return err
+	}
+	limits, err := c.stream.queue.context.dev.limits()
+	switch {
+	case err != nil:
+		return err
+	case c.way == transfer.ToDevice && len(c.host) <= inlineBytes && !limits.PageableMemoryAccessUsesHostPageTables:
+		return c.uploadInline(ctx)
+	case len(c.host) <= minPiece:
+		return c.stage(ctx)
+	}
+	return c.stageInPieces(ctx)
+}
+
+// inlineBytes is the most ordinary memory that the driver puts into the stream
+// itself, as it does a kernel's arguments. That waits for nothing.
 const inlineBytes = 64 << 10
 
-// maxBlocked is how many threads may wait inside the driver's copy for a stream's
-// earlier work. That is the quickest way, but others first wait without a thread.
-const maxBlocked = 4
-
-var blocked permits
-
-// copying has room for those others, who all wake at once.
-var copying = make(chan struct{}, 16)
-
-func (q *queue) copyHost(c hostCopy, where Placement) error {
-	if where.Kind == PinnedMemory || where.Kind == HostMemory {
-		err := q.settle()
-		if err == nil {
-			c.move(hostSlice[byte](uint64(c.ptr), len(c.host)))
-		}
-		return err
-	}
-	limits, err := q.scope.dev.limits()
-	if err != nil {
-		return err
-	}
-	// The driver reads ordinary memory before it returns, and other memory later.
-	late := c.direction == toHost || limits.PageableMemoryAccessUsesHostPageTables
-	if !late && len(c.host) <= smallBytes {
-		return q.uncaptured(errSliceInCapture, func() error { return uploadSmall(c.ptr, c.host, q.handle) })
-	}
-	large := stageable(len(c.host)) && where.Kind == DeviceMemory && !q.scope.foreign
-	if !late || large {
-		known, err := q.scope.knows(c.host)
-		if err != nil {
-			return err
-		}
-		if large && !known {
-			if err := q.settle(); err != nil {
-				return err
-			}
-			if staged, err := stage(q.scope.dev, c); staged {
-				return err
-			}
-		}
-		late = late || known
-	}
-	return q.copyByDriver(c, late)
-}
-
-// smallBytes is the size up to which copying a slice is quicker than asking the
-// driver whether it is ordinary memory.
-const smallBytes = 16 << 10
-
 // ordinaryPages is large enough to have its pages to itself, so nobody pins them.
-type ordinaryPages [64 << 10]byte
+// The driver would read pinned memory after it has returned.
+type ordinaryPages [inlineBytes]byte
 
 var scratchPages = sync.Pool{New: func() any { return new(ordinaryPages) }}
 
-func uploadSmall(dst cuda.DevicePtr, src []byte, stream cuda.Stream) error {
-	scratch := scratchPages.Get().(*ordinaryPages)
-	copy(scratch[:], src)
-	err := cuda.MemcpyHtoDAsync(dst, unsafe.Pointer(scratch), uint64(len(src)), stream)
-	scratchPages.Put(scratch)
+func (c hostCopy) uploadInline(ctx context.Context) error {
+	if c.stream.queue.timeline.mustDetach(ctx) {
+		return c.detachInline(ctx, slices.Clone(c.host))
+	}
+	_, err := c.submit(ctx, nil)
 	return err
 }
 
-func (q *queue) copyByDriver(c hostCopy, late bool) error {
-	queued := false
-	switch {
-	case c.direction == toDevice && len(c.host) <= inlineBytes:
-	case q.scope.lock == nil && blocked.take(maxBlocked):
-		defer blocked.give()
-	default:
-		if err := q.settle(); err != nil {
+func (c hostCopy) detachInline(ctx context.Context, private []byte) error {
+	_, err := detach(ctx, func() (*marker, error) {
+		return hostCopy{c.way, private, c.stream, c.memory}.submit(ctx, nil)
+	}, releaseMarker)
+	return err
+}
+
+// submit has the driver copy between the buffer and a chunk that stands for
+// c.host, and returns a held marker after that. With no chunk it uploads c.host
+// inline, and returns none.
+func (c hostCopy) submit(ctx context.Context, k *chunk) (*marker, error) {
+	o, err := c.stream.begin()
+	if err != nil {
+		return nil, err
+	}
+	defer o.end()
+	ptr := cuda.DevicePtr(o.hold(&c.memory, 0, "buffer"))
+	return o.submitUncaptured(k != nil, func() error {
+		// Past this check the copy has its place in the order, before any work that
+		// a caller adds after giving up.
+		if err := stopped.By(ctx); err != nil {
 			return err
 		}
-		if queued = q.scope.lock == nil; queued {
-			copying <- struct{}{}
+		size := uint64(len(c.host))
+		switch {
+		case c.way == transfer.ToHost:
+			return cuda.MemcpyDtoHAsync(k.memory, ptr, size, o.stream)
+		case k != nil:
+			return cuda.MemcpyHtoDAsync(ptr, k.memory, size, o.stream)
 		}
-	}
-	submitted := false
-	err := q.uncaptured(errSliceInCapture, func() error {
-		err := c.submit(unsafe.Pointer(&c.host[0]), q.handle)
-		submitted = err == nil
-		return err
+		scratch := scratchPages.Get().(*ordinaryPages)
+		defer scratchPages.Put(scratch)
+		copy(scratch[:], c.host)
+		return cuda.MemcpyHtoDAsync(ptr, unsafe.Pointer(scratch), size, o.stream)
 	})
-	if queued {
-		<-copying
-	}
-	if submitted && late {
-		// The slice is kept alive until the driver is done with it.
-		err = errors.Join(err, q.settle())
-		runtime.KeepAlive(c.host)
-	}
-	return err
 }
 
-// settle waits for the stream on behalf of a copy.
-func (q *queue) settle() error {
-	err := q.wait(context.Background())
-	if err != nil && errors.Is(err, ErrCapturing) {
-		return errSliceInCapture
+func (o *operation) submitUncaptured(marked bool, enqueue func() error, uses ...order.Use) (*marker, error) {
+	if o.capturing() {
+		return nil, bridge.ErrSliceInCapture
 	}
-	return err
+	o.wantMarker, o.marker = marked, nil
+	err := o.submit(enqueue, uses...)
+	return o.marker, err
+}
+
+// awaitTurn waits for the stream's work so far, and for all that uses conflict with.
+func (s *Stream) awaitTurn(ctx context.Context, uses ...order.Use) error {
+	q, err := s.acquire()
+	if err != nil {
+		return err
+	}
+	defer q.ref.Release()
+	mark := func() (*marker, error) {
+		o, err := s.begin()
+		if err != nil {
+			return nil, err
+		}
+		defer o.end()
+		return o.submitUncaptured(true, func() error { return nil }, uses...)
+	}
+	var m *marker
+	if q.timeline.mustDetach(ctx) {
+		m, err = detach(ctx, mark, releaseMarker)
+	} else {
+		m, err = mark()
+	}
+	if err != nil {
+		return err
+	}
+	return q.context.await(ctx, m, q.options.BlockingSync)
 }
 
 // move copies between c.host and other on the CPU, where other stands for the buffer.
 func (c hostCopy) move(other []byte) {
-	if c.direction == toHost {
+	if c.way == transfer.ToHost {
 		bulk.Copy(c.host, other)
 	} else {
 		bulk.Copy(other, c.host)
 	}
 }
 
-// submit has the driver copy between the buffer and host, which stands for c.host.
-func (c hostCopy) submit(host unsafe.Pointer, stream cuda.Stream) error {
-	if c.direction == toHost {
-		return cuda.MemcpyDtoHAsync(host, c.ptr, uint64(len(c.host)), stream)
+// The CPU's half of a copy is several times slower than the bus, so a long one is
+// cut into pieces for several goroutines. These were chosen by measurement.
+const (
+	minPiece   = 512 << 10
+	maxWorkers = 12
+)
+
+func (c hostCopy) stageInPieces(ctx context.Context) error {
+	workers := min(maxWorkers, runtime.GOMAXPROCS(0)+1, len(c.host)/minPiece)
+	if c.stream.queue.callerHasLock() {
+		workers = 1
 	}
-	return cuda.MemcpyHtoDAsync(c.ptr, host, uint64(len(c.host)), stream)
-}
-
-// typeQuery is the heap storage for asking the driver about an address.
-type typeQuery struct {
-	attribute cuda.PointerAttribute
-	kind      cuda.MemoryType
-	value     unsafe.Pointer
-}
-
-var typeQueries = sync.Pool{New: func() any {
-	query := &typeQuery{attribute: cuda.PointerAttributeMemoryType}
-	query.value = unsafe.Pointer(&query.kind)
-	return query
-}}
-
-// knows reports whether the driver has pinned or manages the memory of host.
-func (c *scope) knows(host []byte) (bool, error) {
-	query := typeQueries.Get().(*typeQuery)
-	defer typeQueries.Put(query)
-	query.kind = 0
-	address := cuda.DevicePtr(uintptr(unsafe.Pointer(&host[0])))
-	err := c.call(func() error { return cuda.PointerGetAttributes(1, &query.attribute, &query.value, address) })
-	return query.kind != 0, err
+	size := min(largeChunks.size, max(minPiece, len(c.host)/(2*workers)&^4095))
+	var taken atomic.Int64
+	var failure atomic.Pointer[error]
+	work := func() {
+		for failure.Load() == nil {
+			start := int(taken.Add(int64(size))) - size
+			if start >= len(c.host) {
+				return
+			}
+			piece := c
+			piece.host = c.host[start:min(start+size, len(c.host))]
+			piece.memory.Value += uint64(start)
+			piece.memory.Use.Start, piece.memory.Use.End = piece.memory.Value, piece.memory.Value+uint64(len(piece.host))
+			if err := piece.stage(ctx); err != nil {
+				failure.CompareAndSwap(nil, &err)
+			}
+		}
+	}
+	var others sync.WaitGroup
+	for range workers - 1 {
+		others.Go(work)
+	}
+	work()
+	others.Wait()
+	if err := failure.Load(); err != nil {
+		return *err
+	}
+	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
 )
 
 // captures counts the capturing streams of each device. The driver invalidates
@@ -32,14 +33,41 @@ func (c *captureCount) add(d *Device, n int) {
 
 var errSyncInCapture = bridge.NotCapturable("waiting for a whole device or context", "wait for single streams, or after the capture")
 
-// unless runs fn, during which no capture begins, unless d is in one.
+// unless runs fn, during which no capture begins, unless d is in one. Of other
+// code's captures it can see those on streams that are known here.
 func (c *captureCount) unless(d *Device, fn func() error) error {
+	if err := d.checkForeignCaptures(); err != nil {
+		return err
+	}
 	c.changed.L.Lock()
 	defer c.changed.L.Unlock()
 	if c.streams[d] > 0 {
 		return errSyncInCapture
 	}
 	return fn()
+}
+
+func (d *Device) checkForeignCaptures() error {
+	for _, q := range d.streams.in(nil) {
+		if !q.isShared() || isDefault(q.handle) || q.context.exclusive != nil {
+			continue
+		}
+		// A timeline is sealed before its stream is destroyed. One that is recording
+		// an event is not being captured.
+		if t := q.timeline; t.recording.TryLock() {
+			foreign, err := false, error(nil)
+			if !t.sealed {
+				foreign, err = q.askIfCapturing()
+			}
+			t.recording.Unlock()
+			if foreign {
+				return errSyncInCapture
+			} else if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // between runs fn at a time when no device is in a capture.
@@ -54,71 +82,96 @@ func (c *captureCount) between(fn func() error) error {
 
 // Sync waits for the work submitted so far to all the context's streams, as
 // [Stream.Sync] does for one. While any stream of the device is being captured
-// it fails with [ErrCapturing]. With CUDA 12.4 it holds a thread and cannot be
-// cancelled once it has begun.
+// it fails with [ErrCapturing]. The driver does not show captures on streams that
+// other code has kept to itself, and invalidates those.
 func (c *Context) Sync(ctx context.Context) error {
 	if err := c.acquire(); err != nil {
 		return err
 	}
+	defer c.ref.Release()
 	if err := checkContext(ctx); err != nil {
-		c.ref.Release()
 		return err
 	}
-	return c.drain(ctx, c.ref)
+	return c.synchronize(ctx)
 }
 
-// drain waits for the context's work, and releases hold, which may be nil.
-func (c *scope) drain(ctx context.Context, hold *life.Ref) error {
-	m := marker{scope: c, hold: hold, temporary: true}
-	record := func() error { return cuda.CtxRecordEvent(c.handle, m.event) }
-	if !c.dev.machine.version.AtLeast(12, 5) {
-		record = cuda.CtxSynchronize
+// unfinished returns the work of c's streams that is not known to be done.
+func (c *contextState) unfinished(upTo func(*order.Timeline) order.Point) (work []order.Point) {
+	for _, q := range c.dev.streams.in(c) {
+		if p := upTo(&q.timeline.Timeline); !p.Done() {
+			work = append(work, p)
+		}
 	}
-	// The event is made under the lock too, which lets a crowd in one at a time.
-	if err := c.claim(func() error {
-		return captures.unless(c.dev, func() (err error) {
-			if m.event, err = c.createEvent(cuda.EventDisableTiming); err != nil {
-				return err
-			}
-			return c.do(record)
-		})
+	return work
+}
+
+// synchronize waits for all the context's work, that of other code included.
+func (c *contextState) synchronize(ctx context.Context) error {
+	if !c.dev.machine.version.AtLeast(12, 5) {
+		// This driver's wait holds a thread, so it is left only other code's work.
+		err := captures.unless(c.dev, func() error { return nil })
+		if err == nil {
+			err = order.WaitAll(ctx, c.unfinished((*order.Timeline).Submitted))
+		}
+		if err != nil {
+			return err
+		}
+		c.lock()
+		defer c.unlock()
+		return captures.unless(c.dev, func() error { return c.do(cuda.CtxSynchronize) })
+	}
+	var m *marker
+	var err error
+	if ctx.Done() == nil || c.exclusive != nil && c.exclusive.Held() {
+		m, err = c.markAll()
+	} else {
+		c.ref.Hold()
+		m, err = detach(ctx, func() (*marker, error) {
+			defer c.ref.Release()
+			return c.markAll()
+		}, releaseMarker)
+	}
+	if err != nil {
+		return c.dev.explain(err)
+	}
+	return c.await(ctx, m, false)
+}
+
+// markAll returns a held marker that comes after all the context's work.
+func (c *contextState) markAll() (m *marker, err error) {
+	work := c.unfinished((*order.Timeline).Submitted)
+	c.lock()
+	defer c.unlock()
+	if m, err = c.newMarker(); err != nil {
+		return nil, err
+	}
+	m.clock = work
+	m.holds.Store(1)
+	if err := captures.unless(c.dev, func() error {
+		return c.do(func() error { return cuda.CtxRecordEvent(c.handle, m.event) })
 	}); err != nil {
 		m.release()
-		return err
+		return nil, err
 	}
-	return m.wait(ctx)
+	return m, nil
 }
 
-// closePatience is how long Close waits for whenIdle before leaving it to
-// finish in the background.
+// closePatience is how long a Close waits for work that may be about to finish,
+// before it leaves the rest to the background.
 const closePatience = 5 * time.Millisecond
 
-// whenIdle runs destroy once the work now in the contexts is done and no capture
-// can be spoilt. The driver does not promise to wait for kernels itself. Last
-// it releases the holds in then.
-func whenIdle(contexts []*scope, destroy func() error, then ...life.Handle) error {
+// patiently runs free in the background, and returns its result if that comes soon.
+func patiently(free func() error) error {
 	result, abandoned := make(chan error), make(chan struct{})
-	go func() {
-		for _, c := range contexts {
-			for idle := false; !idle; {
-				switch err := c.drain(context.Background(), nil); {
-				case errors.Is(err, ErrCapturing):
-					_ = captures.between(func() error { return nil })
-				case errors.Is(err, ErrOutOfMemory):
-					time.Sleep(pollInterval)
-				default: // any other failure is a fault, after which nothing is running
-					idle = true
-				}
-			}
-		}
-		err := captures.between(func() error { return relaxed.Do(destroy) })
-		(*life.Holds)(&then).Release()
+	life.Background(func() error {
+		err := free()
 		select {
 		case result <- err:
+			return nil
 		case <-abandoned:
-			life.Warn(err)
+			return err
 		}
-	}()
+	})
 	select {
 	case err := <-result:
 		return err
@@ -126,4 +179,53 @@ func whenIdle(contexts []*scope, destroy func() error, then ...life.Handle) erro
 		close(abandoned)
 		return nil
 	}
+}
+
+// whenIdle runs destroy once the work now in the contexts is done and no capture
+// can be spoilt. The driver does not promise to wait for kernels itself. Other
+// code's work counts only if exposed says that it has the object's handle, since
+// waiting for that would spoil its captures. Last it releases the holds in then.
+func whenIdle(contexts []*contextState, exposed bool, destroy func() error, then ...life.Handle) error {
+	var work []order.Point
+	for _, c := range contexts {
+		work = append(work, c.unfinished((*order.Timeline).Begun)...)
+	}
+	return patiently(func() error {
+		defer (*life.Holds)(&then).Release()
+		for _, p := range work {
+			p.Timeline.Stream.Outlast(p.Position)
+		}
+		for _, c := range contexts {
+			outlast(func() error {
+				if exposed && !c.foreign {
+					return c.synchronize(context.Background())
+				}
+				return c.dev.checkForeignCaptures()
+			})
+		}
+		return captures.between(func() error { return relaxed.Do(destroy) })
+	})
+}
+
+// awaitFrees is [mempool.AwaitFrees].
+func (m *machine) awaitFrees(ctx context.Context) (err error) {
+	var waits []<-chan error
+	for _, d := range m.devices {
+		for _, q := range d.streams.in(nil) {
+			if !q.freed.Swap(false) {
+				continue
+			}
+			waits = append(waits, inBackground(func() error {
+				err := q.timeline.wait(ctx, q.timeline.Begun().Position, true)
+				if err != nil {
+					q.freed.Store(true)
+				}
+				return err
+			}))
+		}
+	}
+	for _, done := range waits {
+		err = errors.Join(err, <-done)
+	}
+	return err
 }

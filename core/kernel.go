@@ -23,22 +23,22 @@ type Kernel struct {
 	function *function
 }
 
-// function is the machinery of a kernel, and a [kargs.Checker].
+// function is what the names for one kernel share, and a [kargs.Checker].
 type function struct {
 	handle cuda.Kernel
 	name   string
 	module *module // nil if borrowed
 
-	mu    sync.Mutex // for adding a site, and changing attributes
-	sites atomic.Pointer[site]
+	mu     sync.Mutex // for loading it, and changing attributes
+	loaded atomic.Pointer[loadedFunction]
 }
 
-// site is what a launch needs to know about a function on one device.
-type site struct {
-	next       *site
+// loadedFunction is what a launch needs to know about a kernel on one device.
+type loadedFunction struct {
+	next       *loadedFunction
 	dev        *Device
 	limits     *Properties
-	context    *scope // if not nil, the primary context, in which the kernel is function
+	context    *contextState // if not nil, the primary context, in which the kernel is function
 	function   cuda.Function
 	params     []kargs.Param
 	maxThreads int
@@ -60,10 +60,10 @@ func (f *function) kernel(handle life.Handle) *Kernel {
 // libraryKernel returns a kernel that takes over a hold on its module.
 func libraryKernel(f *function) *Kernel {
 	ref := life.Untracked(moduleHold{f.module}.Close)
+	ref.Parent = f.module.ref
 	k := newKernel(f, ref)
-	// This frees nothing that the user has not closed: it only tells a closed
-	// library that no more launches can come.
-	runtime.AddCleanup(k, func(ref *life.Ref) { go func() { life.Warn(ref.Close()) }() }, ref)
+	// This only tells a closed library that no more launches can come.
+	runtime.AddCleanup(k, func(ref *life.Ref) { life.Background(ref.Close) }, ref)
 	return k
 }
 
@@ -97,7 +97,7 @@ func (k *Kernel) Close() error { return k.state().Close() }
 
 // Handle returns the driver's handle, or 0 if k is closed. It is valid while the
 // library is open.
-func (k *Kernel) Handle() cuda.Kernel { return cuda.Kernel(k.state().Raw()) }
+func (k *Kernel) Handle() cuda.Kernel { return cuda.Kernel(k.state().Expose()) }
 
 // Name returns the name that the kernel was asked for by.
 func (k *Kernel) Name() string {
@@ -108,22 +108,22 @@ func (k *Kernel) Name() string {
 }
 
 // on holds k and runs fn in dev's primary context.
-func (k *Kernel) on(dev *Device, fn func(*site) error) error {
+func (k *Kernel) on(dev *Device, fn func(*loadedFunction) error) error {
 	c, err := dev.Context()
 	if err != nil {
 		return err
 	}
-	return k.in(c.scope, fn)
+	return k.in(c.contextState, fn)
 }
 
 // in holds k and runs fn in a context that the caller holds.
-func (k *Kernel) in(c *scope, fn func(*site) error) error {
+func (k *Kernel) in(c *contextState, fn func(*loadedFunction) error) error {
 	state := k.state()
 	if err := state.Acquire("kernel"); err != nil {
 		return err
 	}
 	defer state.Ref.Release()
-	s, err := k.function.site(c)
+	s, err := k.function.load(c)
 	if err == nil {
 		err = c.do(func() error { return fn(s) })
 	}
@@ -133,39 +133,39 @@ func (k *Kernel) in(c *scope, fn func(*site) error) error {
 	return nil
 }
 
-func (f *function) findSite(dev *Device) *site {
-	s := f.sites.Load()
+func (f *function) findLoaded(dev *Device) *loadedFunction {
+	s := f.loaded.Load()
 	for s != nil && s.dev != dev {
 		s = s.next
 	}
 	return s
 }
 
-// site returns what is known about f on c's device, loading it there if need be.
-func (f *function) site(c *scope) (*site, error) {
-	if s := f.findSite(c.dev); s != nil {
+// load returns what is known about f on c's device, loading it there if need be.
+func (f *function) load(c *contextState) (*loadedFunction, error) {
+	if s := f.findLoaded(c.dev); s != nil {
 		return s, nil
 	}
-	err := c.claim(func() error {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		if f.findSite(c.dev) != nil {
-			return nil
+	c.lock()
+	defer c.unlock()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if s := f.findLoaded(c.dev); s != nil {
+		return s, nil
+	}
+	err := c.do(func() error {
+		s, err := f.inspect(c)
+		if err == nil {
+			s.next = f.loaded.Load()
+			f.loaded.Store(s)
 		}
-		return c.do(func() error {
-			s, err := f.inspect(c)
-			if err == nil {
-				s.next = f.sites.Load()
-				f.sites.Store(s)
-			}
-			return err
-		})
+		return err
 	})
-	return f.findSite(c.dev), err
+	return f.findLoaded(c.dev), err
 }
 
-// inspect makes the site for the device of c, which is current.
-func (f *function) inspect(c *scope) (*site, error) {
+// inspect loads f onto the device of c, which is current, and reads its limits.
+func (f *function) inspect(c *contextState) (*loadedFunction, error) {
 	dev := c.dev
 	var loaded cuda.Function
 	if err := cuda.KernelGetFunction(&loaded, f.handle); err != nil {
@@ -182,7 +182,7 @@ func (f *function) inspect(c *scope) (*site, error) {
 		return nil, err
 	}
 	r := f.attributes(dev)
-	s := &site{dev: dev, limits: limits, maxThreads: r.int(cuda.FuncAttributeMaxThreadsPerBlock)}
+	s := &loadedFunction{dev: dev, limits: limits, maxThreads: r.int(cuda.FuncAttributeMaxThreadsPerBlock)}
 	if c.isPrimary() {
 		s.context, s.function = c, loaded
 	}
@@ -196,7 +196,7 @@ func (f *function) inspect(c *scope) (*site, error) {
 }
 
 // allowShared makes sure that launches can have size bytes of dynamic shared memory.
-func (f *function) allowShared(s *site, size int) error {
+func (f *function) allowShared(s *loadedFunction, size int) error {
 	switch {
 	case size < 0:
 		return fmt.Errorf("%d bytes of shared memory is negative", size)
@@ -220,7 +220,7 @@ func (f *function) allowShared(s *site, size int) error {
 }
 
 // setShared sets the limit on dynamic shared memory. The caller holds f.mu.
-func (f *function) setShared(s *site, size int) error {
+func (f *function) setShared(s *loadedFunction, size int) error {
 	return relaxed.Do(func() error {
 		err := cuda.KernelSetAttribute(cuda.FuncAttributeMaxDynamicSharedSizeBytes, int32(size), f.handle, s.dev.handle)
 		if err == nil {

@@ -65,7 +65,7 @@ const funcAttributeDeviceNodeUpdate cuda.FunctionAttribute = 16
 
 // Attributes returns the kernel's attributes on dev.
 func (k *Kernel) Attributes(dev *Device) (a KernelAttributes, err error) {
-	err = k.on(dev, func(*site) error {
+	err = k.on(dev, func(*loadedFunction) error {
 		r := k.function.attributes(dev)
 		version := func(attribute cuda.FunctionAttribute) ComputeCapability {
 			encoded := r.int(attribute)
@@ -98,7 +98,7 @@ func (k *Kernel) Attributes(dev *Device) (a KernelAttributes, err error) {
 
 // set sets consecutive attributes, from first on.
 func (k *Kernel) set(dev *Device, first cuda.FunctionAttribute, values ...int) error {
-	return k.on(dev, func(*site) error {
+	return k.on(dev, func(*loadedFunction) error {
 		k.function.mu.Lock()
 		defer k.function.mu.Unlock()
 		for i, value := range values {
@@ -116,7 +116,7 @@ func (k *Kernel) set(dev *Device, first cuda.FunctionAttribute, values ...int) e
 // given the kernel's handle. Like the other settings, it holds for every Kernel
 // of that name from the library.
 func (k *Kernel) SetMaxDynamicSharedMemory(dev *Device, size int) error {
-	return k.on(dev, func(s *site) error {
+	return k.on(dev, func(s *loadedFunction) error {
 		if size < 0 || size > s.maxShared {
 			return fmt.Errorf("%d bytes of dynamic shared memory is outside the range from 0 to %d", size, s.maxShared)
 		}

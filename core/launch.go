@@ -3,11 +3,12 @@ package core
 import (
 	"errors"
 	"fmt"
-	"sync"
+	"runtime"
 	"unsafe"
 
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/kargs"
+	"github.com/purecuda/purecuda/internal/life"
 )
 
 // launch is the heap storage that the driver reads a launch from.
@@ -16,8 +17,6 @@ type launch struct {
 	attributes [4]cuda.LaunchAttribute
 	args       kargs.Block
 }
-
-var launches = sync.Pool{New: func() any { return new(launch) }}
 
 // Launch adds a run of the kernel to stream. It does not wait and allocates
 // nothing. A fault in the kernel is reported by a later call, such as
@@ -33,82 +32,71 @@ var launches = sync.Pool{New: func() any { return new(launch) }}
 //
 // Only sizes can be checked: an int32 passes for a float. The arguments are
 // copied before Launch returns.
+//
+// The kernel comes after earlier work on the same memory, on any stream. It is
+// taken to write each buffer, unless that is a [Buffer.ReadOnly] view.
 func (k *Kernel) Launch(stream *Stream, config LaunchConfig, args ...any) error {
 	state := k.state()
 	if err := state.Acquire("kernel"); err != nil {
 		return err
 	}
-	launched, err := k.function.launchExpress(stream, &config, args)
-	if launched {
-		state.Ref.Release()
-	} else {
-		l := launches.Get().(*launch)
-		l.args.Holds = append(l.args.Holds, *state)
-		err = l.submit(k.function, stream, &config, args)
-		l.recycle()
-	}
-	if err != nil {
+	err := k.function.launch(state, stream, &config, args)
+	runtime.KeepAlive(args) // until the launch is entered, the collector could free a buffer
+	// After a fault every launch fails, through no fault of its own kernel.
+	if err != nil && !errors.Is(err, ErrContextLost) {
 		return fmt.Errorf("launch %s: %w", k.function.name, err)
 	}
-	return nil
+	return err
 }
 
-func (l *launch) recycle() {
-	l.args.Holds.Release()
-	launches.Put(l)
+// launch takes over the caller's hold on kernel.
+func (f *function) launch(kernel *life.Handle, stream *Stream, config *LaunchConfig, args []any) error {
+	loaded, err := f.loadFor(stream)
+	var o *operation
+	if err == nil {
+		o, err = stream.begin()
+	}
+	if err != nil {
+		kernel.Ref.Release()
+		return err
+	}
+	defer o.end()
+	l, c := &o.launch, o.queue.context
+	l.args.Holds = append(l.args.Holds, *kernel)
+	if !loaded.admits(config) {
+		if _, err := f.check(c, config); err != nil {
+			return err
+		}
+	}
+	// Naming the function saves the driver a look-up. A graph needs holds of its own.
+	function := cuda.Function(f.handle)
+	if l.args.Unheld = nil; o.capture == nil && !o.queue.borrowed {
+		if l.args.Unheld = &o.unheld; loaded.context == c {
+			function = loaded.function
+		}
+	}
+	if err := l.args.Pack(loaded.params, args); err != nil {
+		return err
+	}
+	l.describe(config, o.stream)
+	o.Kernel = f.name
+	return o.submit(func() error { return cuda.LaunchKernelEx(&l.config, function, unsafe.SliceData(l.args.Pointers), nil) })
 }
 
-// launchExpress makes an ordinary launch in a primary context with as little work
-// as can be. It leaves all else, mistakes included, to submit.
-func (f *function) launchExpress(stream *Stream, config *LaunchConfig, args []any) (launched bool, err error) {
-	if stream == nil || stream.queue == nil {
-		return false, nil
+// loadFor loads f onto the stream's device if need be. That can wait for the GPU,
+// so it comes before the stream is locked.
+func (f *function) loadFor(stream *Stream) (*loadedFunction, error) {
+	if stream != nil && stream.queue != nil {
+		if loaded := f.findLoaded(stream.queue.context.dev); loaded != nil {
+			return loaded, nil
+		}
 	}
-	q := stream.queue
-	s := f.findSite(q.scope.dev)
-	if s == nil || s.context != q.scope || !s.admits(config) || !q.EnterExpress() {
-		return false, nil
-	}
-	if q.express.launch == nil {
-		q.express.launch = &launch{args: kargs.Block{Home: unsafe.Pointer(q)}}
-	}
-	l := q.express.launch
-	if stream.state().Usable() && l.args.Pack(s.params, args) == nil {
-		l.describe(config, q.handle)
-		// Naming the function saves the driver a look-up, but not every driver takes
-		// one from a thread without its context.
-		err = cuda.LaunchKernelEx(&l.config, s.function, unsafe.SliceData(l.args.Pointers), nil)
-		launched = err == nil || !errors.Is(err, cuda.ErrInvalidContext) && !errors.Is(err, cuda.ErrInvalidHandle)
-	}
-	if len(l.args.Holds) == 0 {
-		q.express.leave()
-		return launched, err
-	}
-	// Letting go of an argument can free it, which drains the lane.
-	other := launches.Get().(*launch)
-	other.args.Holds, l.args.Holds = l.args.Holds, other.args.Holds
-	q.express.leave()
-	other.recycle()
-	return launched, err
-}
-
-func (l *launch) submit(f *function, stream *Stream, config *LaunchConfig, args []any) error {
 	q, err := stream.acquire()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer q.ref.Release()
-	s, err := f.check(q.scope, config)
-	if err != nil {
-		return err
-	}
-	if err := l.args.Pack(s.params, args); err != nil {
-		return err
-	}
-	l.describe(config, q.handle)
-	return q.Submit(l.args.Holds, func(uintptr, bool) error {
-		return cuda.LaunchKernelEx(&l.config, cuda.Function(f.handle), unsafe.SliceData(l.args.Pointers), nil)
-	})
+	return f.load(q.context)
 }
 
 // describe translates a checked configuration for the driver.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/purecuda/purecuda/core/internal/unsupported"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/kargs"
 )
@@ -80,7 +81,7 @@ func cover(n, block int) int {
 }
 
 func (f *function) Check(c *Context, config *LaunchConfig) ([]kargs.Param, error) {
-	s, err := f.check(c.scope, config)
+	s, err := f.check(c.contextState, config)
 	if err != nil {
 		return nil, err
 	}
@@ -93,14 +94,14 @@ func (d *Dim3) fits(limit *Dim3) bool {
 }
 
 // admits recognises, in few instructions, the ordinary launches that check would pass.
-func (s *site) admits(c *LaunchConfig) bool {
+func (s *loadedFunction) admits(c *LaunchConfig) bool {
 	return c.Cluster.X|c.Cluster.Y|c.Cluster.Z|c.Priority == 0 && !c.Cooperative && !c.ProgrammaticDependency &&
 		c.Grid.fits(&s.limits.MaxGridDim) && c.Block.fits(&s.limits.MaxBlockDim) &&
 		c.Block.X*max(c.Block.Y, 1)*max(c.Block.Z, 1) <= s.maxThreads && uint64(c.SharedMemory) <= uint64(s.shared.Load())
 }
 
-func (f *function) check(c *scope, config *LaunchConfig) (*site, error) {
-	s, err := f.site(c)
+func (f *function) check(c *contextState, config *LaunchConfig) (*loadedFunction, error) {
+	s, err := f.load(c)
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +114,7 @@ func (f *function) check(c *scope, config *LaunchConfig) (*site, error) {
 		}
 	}
 	if config.ProgrammaticDependency && !s.dev.ComputeCapability().AtLeast(9, 0) {
-		return nil, unsupported("a programmatic dependency needs compute capability 9.0, which %v lacks", s.dev)
+		return nil, unsupported.Errorf("a programmatic dependency needs compute capability 9.0, which %v lacks", s.dev)
 	}
 	if config.Cooperative {
 		return s, f.checkCooperative(c, s, *config)
@@ -121,7 +122,7 @@ func (f *function) check(c *scope, config *LaunchConfig) (*site, error) {
 	return s, nil
 }
 
-func (f *function) checkShape(s *site, config *LaunchConfig) (err error) {
+func (f *function) checkShape(s *loadedFunction, config *LaunchConfig) (err error) {
 	if config.Block, err = config.Block.within("block", s.limits.MaxBlockDim); err != nil {
 		return err
 	}
@@ -133,7 +134,7 @@ func (f *function) checkShape(s *site, config *LaunchConfig) (err error) {
 	}
 	if config.Cluster != (Dim3{}) {
 		if !s.limits.ClusterLaunch {
-			return unsupported("clusters need compute capability 9.0, which %v lacks", s.dev)
+			return unsupported.Errorf("clusters need compute capability 9.0, which %v lacks", s.dev)
 		}
 		if config.Cluster, err = config.Cluster.within("cluster", maxCluster); err != nil {
 			return err
@@ -147,9 +148,9 @@ func (f *function) checkShape(s *site, config *LaunchConfig) (err error) {
 	return f.allowShared(s, config.SharedMemory)
 }
 
-func (f *function) checkCooperative(c *scope, s *site, config LaunchConfig) error {
+func (f *function) checkCooperative(c *contextState, s *loadedFunction, config LaunchConfig) error {
 	if !s.limits.CooperativeLaunch {
-		return unsupported("%v has no cooperative launches", s.dev)
+		return unsupported.Errorf("%v has no cooperative launches", s.dev)
 	}
 	var perSM int
 	sms, err := c.multiprocessors()
@@ -166,7 +167,7 @@ func (f *function) checkCooperative(c *scope, s *site, config LaunchConfig) erro
 }
 
 // multiprocessors returns the number of SMs that the context's kernels run on.
-func (c *scope) multiprocessors() (int, error) {
+func (c *contextState) multiprocessors() (int, error) {
 	if c.green != 0 {
 		if count := c.greenSMs.Load(); count != 0 {
 			return int(count), nil

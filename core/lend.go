@@ -10,7 +10,11 @@ func (b *block) Lend(h life.Handle) *Buffer[byte] {
 	if offset >= uint64(b.size) {
 		return nil
 	}
-	return new(Buffer[byte]).set(b, h, b.size-int(offset))
+	h.Use = b.use()
+	h.Use.Start = h.Value
+	view := new(Buffer[byte])
+	view.set(b, h, b.size-int(offset))
+	return view
 }
 
 func (f *function) Lend(h life.Handle) *Kernel {
@@ -20,13 +24,11 @@ func (f *function) Lend(h life.Handle) *Kernel {
 	return f.kernel(h)
 }
 
-type eventLender Event
+type eventLender eventState
 
 func (l *eventLender) Lend(h life.Handle) *Event {
-	if h.Value != (*Event)(l).state().Value {
+	if h.Value != uint64(l.handle) {
 		return nil
 	}
-	e := &Event{scope: l.scope, options: l.options}
-	*e.state() = h
-	return e
+	return (*eventState)(l).event(h)
 }

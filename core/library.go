@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -26,7 +27,8 @@ type Library struct {
 	module *module
 }
 
-// module is the machinery of a library. Whoever uses it holds ref.
+// module is what a library shares with its kernels and variables. Whoever uses it
+// holds ref.
 type module struct {
 	ref    *life.Ref
 	handle cuda.Library
@@ -72,18 +74,23 @@ func Load(code *ObjectCode) (*Library, error) {
 	}
 	m.ref = life.Untracked(m.unload)
 	l := &Library{module: m}
-	*l.state() = life.Handle{Value: uint64(m.handle), Ref: life.New(m.ref.Close)}
+	owner := life.New(m.ref.Close)
+	owner.Parent = m.ref
+	*l.state() = life.Handle{Value: uint64(m.handle), Ref: owner}
+	runtime.AddCleanup(l, (*life.Ref).Forget, owner)
 	return l, nil
 }
 
 func (m *module) unload() error {
-	var contexts []*scope
+	var contexts []*contextState
 	for dev := range m.devices {
-		if primary := dev.primary.value.Load(); primary != nil {
-			contexts = append(contexts, primary.scope)
+		for _, q := range dev.streams.in(nil) {
+			if isDefault(q.handle) && q.context.green == 0 { // one for each context
+				contexts = append(contexts, q.context)
+			}
 		}
 	}
-	return whenIdle(contexts, func() error {
+	return whenIdle(contexts, m.ref.Exposed(), func() error {
 		return destroyFailed("library", uint64(m.handle), cuda.LibraryUnload(m.handle))
 	})
 }
@@ -133,12 +140,12 @@ func (l *Library) acquire() (*module, error) {
 
 // Close gives up the library. The code is unloaded once its variables and the
 // graphs that use it are closed, each [Kernel] is closed or unreachable, and the
-// launches already made are done. Close does not wait for that. Launches in a
-// context that other code created are not followed: wait for those first.
+// launches already made are done. Close does not wait for that. Launches that
+// other code made through a handle count only in a primary or green context.
 func (l *Library) Close() error { return l.state().Close() }
 
 // Handle returns the driver's handle, or 0 if l is closed.
-func (l *Library) Handle() cuda.Library { return cuda.Library(l.state().Raw()) }
+func (l *Library) Handle() cuda.Library { return cuda.Library(l.state().Expose()) }
 
 // Code returns the code that the library was loaded from.
 func (l *Library) Code() *ObjectCode {
@@ -156,6 +163,7 @@ func (l *Library) Module(c *Context) (cuda.Module, error) {
 		return 0, err
 	}
 	defer m.ref.Release()
+	m.ref.Expose()
 	var handle cuda.Module
 	err = c.Do(func() error {
 		m.usedOn(c.dev)

@@ -6,28 +6,30 @@ import (
 	"sort"
 	"sync"
 
+	"github.com/purecuda/purecuda/core/internal/unsupported"
 	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/internal/option"
 )
 
 // MaxActiveBlocks returns how many blocks of the given number of threads and
 // bytes of dynamic shared memory one multiprocessor of dev can run at once.
 func (k *Kernel) MaxActiveBlocks(dev *Device, threads, sharedMemory int) (blocks int, err error) {
-	err = k.on(dev, func(s *site) (err error) {
+	err = k.on(dev, func(s *loadedFunction) (err error) {
 		blocks, err = k.function.activeBlocks(s, threads, sharedMemory)
 		return err
 	})
 	return blocks, err
 }
 
-func (s *site) checkThreads(threads int) error {
+func (s *loadedFunction) checkThreads(threads int) error {
 	if threads < 1 || threads > s.maxThreads {
 		return fmt.Errorf("a block of %d threads is outside the range from 1 to %d", threads, s.maxThreads)
 	}
 	return nil
 }
 
-// activeBlocks needs a current context on the site's device.
-func (f *function) activeBlocks(s *site, threads, shared int) (int, error) {
+// activeBlocks needs a current context on the device of s.
+func (f *function) activeBlocks(s *loadedFunction, threads, shared int) (int, error) {
 	if err := errors.Join(s.checkThreads(threads), f.allowShared(s, shared)); err != nil {
 		return 0, err
 	}
@@ -45,7 +47,7 @@ var blockCounts = sync.Pool{New: func() any { return new(int32) }}
 // AvailableSharedMemory returns how many bytes of dynamic shared memory each
 // block can have while the given number of blocks share a multiprocessor of dev.
 func (k *Kernel) AvailableSharedMemory(dev *Device, blocks, threads int) (size int, err error) {
-	err = k.on(dev, func(s *site) (err error) {
+	err = k.on(dev, func(s *loadedFunction) (err error) {
 		if blocks < 1 {
 			return fmt.Errorf("%d is not a number of blocks", blocks)
 		}
@@ -90,8 +92,8 @@ func (o OccupancyOptions) shared(threads int) int {
 // BestBlock returns the largest block that keeps the most threads running on
 // dev, and how many such blocks fill the device.
 func (k *Kernel) BestBlock(dev *Device, options *OccupancyOptions) (threads, blocks int, err error) {
-	o := orZero(options)
-	err = k.on(dev, func(s *site) error {
+	o := option.OrZero(options)
+	err = k.on(dev, func(s *loadedFunction) error {
 		if o.MaxThreads < 0 {
 			return fmt.Errorf("MaxThreads is negative, %d", o.MaxThreads)
 		}
@@ -135,7 +137,7 @@ func (k *Kernel) SuggestConfig(dev *Device, n int, options *OccupancyOptions) (L
 		return LaunchConfig{}, err
 	}
 	config := Grid1D(n, threads)
-	config.SharedMemory = orZero(options).shared(threads)
+	config.SharedMemory = option.OrZero(options).shared(threads)
 	return config, nil
 }
 
@@ -160,9 +162,9 @@ func (k *Kernel) askClusters(stream *Stream, config LaunchConfig, ask func(*int3
 	}
 	defer q.ref.Release()
 	var answer int32
-	err = k.in(q.scope, func(s *site) error {
+	err = k.in(q.context, func(s *loadedFunction) error {
 		if !s.limits.ClusterLaunch {
-			return unsupported("clusters need compute capability 9.0, which %v lacks", s.dev)
+			return unsupported.Errorf("clusters need compute capability 9.0, which %v lacks", s.dev)
 		}
 		if err := k.function.checkShape(s, &config); err != nil {
 			return err

@@ -14,9 +14,9 @@ type Param struct{ Offset, Size int }
 
 // Params returns the kernel's parameters as compiled for dev.
 func (k *Kernel) Params(dev *Device) (params []Param, err error) {
-	err = k.on(dev, func(s *site) error {
+	err = k.on(dev, func(s *loadedFunction) error {
 		for _, p := range s.params {
-			params = append(params, Param(p))
+			params = append(params, Param{p.Offset, p.Size})
 		}
 		return nil
 	})

@@ -1,28 +1,27 @@
 package core
 
 import (
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/purecuda/purecuda/cuda"
 )
 
 // The poller is one goroutine, alive only while somebody waits, that asks the
 // driver about every awaited event. A host function would be no substitute: the
-// driver does not call it after a fault.
+// driver does not call it after a fault. Its pause between rounds grows with the
+// time since a waiter last came or went.
 const (
-	// pollInterval is the pause between rounds when nothing is happening.
-	pollInterval = time.Millisecond
-	// pollEagerly is how long the poller keeps going without pause after a
-	// waiter has come or gone.
-	pollEagerly = 300 * time.Microsecond
+	minPause = 20 * time.Microsecond
+	maxPause = time.Millisecond
 )
 
-// watch is a marker in the poller's care.
+// watch is an event in the poller's care.
 type watch struct {
-	marker
-	finish    func(error) // must not block
+	event     awaitable
+	result    chan error
 	abandoned atomic.Bool
 }
 
@@ -33,9 +32,8 @@ var poller = struct {
 	wake     chan struct{}
 }{wake: make(chan struct{}, 1)}
 
-// notify has finish called with the result of waiting for m.
-func (m marker) notify(finish func(error)) *watch {
-	w := &watch{marker: m, finish: finish}
+func watchEvent(event awaitable) *watch {
+	w := &watch{event: event, result: make(chan error, 1)}
 	poller.Lock()
 	defer poller.Unlock()
 	poller.arrivals = append(poller.arrivals, w)
@@ -50,29 +48,40 @@ func (m marker) notify(finish func(error)) *watch {
 	return w
 }
 
+// abandon releases the event, once the poller has stopped asking about it.
+func (w *watch) abandon() {
+	w.abandoned.Store(true)
+	go func() {
+		<-w.result
+		w.event.release()
+	}()
+}
+
 func poll() {
 	var watches []*watch
-	pause := time.NewTimer(pollInterval)
-	defer pause.Stop()
+	round := pollRound{events: map[awaitable]bool{}, streams: map[*timeline]uint64{}}
 	for lastChange := time.Now(); ; {
 		before := len(watches)
 		if watches = takeArrivals(watches); len(watches) == 0 {
 			return
 		}
 		start, asked := time.Now(), len(watches)
-		watches = slices.DeleteFunc(watches, (*watch).settle)
+		clear(round.events)
+		clear(round.streams)
+		watches = slices.DeleteFunc(watches, round.finish)
 		if asked != before || asked != len(watches) {
 			lastChange = time.Now()
 		}
-		if time.Since(lastChange) < pollEagerly {
-			runtime.Gosched()
-			continue
-		}
-		// However many wait, an idle poller uses a quarter of a core at most.
-		pause.Reset(max(pollInterval, 3*time.Since(start)))
-		select {
-		case <-pause.C:
-		case <-poller.wake:
+		// However many wait, a poller that finds nothing uses a quarter of a core at most.
+		switch pause := max(min(time.Since(lastChange)/4, maxPause), minPause); {
+		case len(watches) == 0:
+		case pause < maxPause:
+			nap(pause)
+		default:
+			select {
+			case <-time.After(max(pause, 3*time.Since(start))):
+			case <-poller.wake:
+			}
 		}
 	}
 }
@@ -87,28 +96,39 @@ func takeArrivals(watches []*watch) []*watch {
 	return watches
 }
 
-// settle finishes w if it can, and reports whether it did.
-func (w *watch) settle() bool {
-	if lock := w.scope.lock; lock != nil {
-		if !lock.TryLock() {
+// pollRound is what one round has found not to be done, and so need not ask again.
+type pollRound struct {
+	events  map[awaitable]bool
+	streams map[*timeline]uint64 // the serial of the first marker that is not done
+}
+
+// finish gives w its result if there is one, and reports whether it did.
+func (r pollRound) finish(w *watch) bool {
+	var err error
+	if !w.abandoned.Load() {
+		if err = r.query(w.event); notReady(err) {
 			return false
 		}
-		defer lock.Unlock()
 	}
-	err := w.query()
-	if pending(err) && !w.abandoned.Load() {
-		return false
-	}
-	w.dropEvent()
-	if w.temporary && w.scope.isPrimary() {
-		w.release()
-		w.finish(err)
-		return true
-	}
-	// The last hold on anything else may run a user's Close, which may wait.
-	go func() {
-		w.release()
-		w.finish(err)
-	}()
+	w.result <- err
 	return true
+}
+
+func (r pollRound) query(event awaitable) (err error) {
+	m, _ := event.(*marker)
+	if m == nil || m.timeline == nil {
+		if r.events[event] {
+			return cuda.ErrNotReady
+		}
+		err = event.query()
+		r.events[event] = notReady(err)
+		return err
+	}
+	if first, found := r.streams[m.timeline]; found && m.serial >= first {
+		return cuda.ErrNotReady
+	}
+	if err = m.query(); notReady(err) {
+		r.streams[m.timeline] = m.serial
+	}
+	return err
 }

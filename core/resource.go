@@ -7,6 +7,7 @@ import (
 	"github.com/purecuda/purecuda/core/internal/mempool"
 	"github.com/purecuda/purecuda/core/internal/relaxed"
 	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/internal/bridge"
 )
 
 // MemoryResource is a source of memory for [AllocFrom]. Package memory has
@@ -18,8 +19,8 @@ type MemoryResource interface {
 	// [ErrOutOfMemory].
 	Allocate(stream *Stream, size int) (cuda.DevicePtr, error)
 	// Free takes back what Allocate returned, and must not reuse it before the
-	// work submitted to stream so far is done. The stream works even if its
-	// owner has closed it.
+	// work submitted to stream so far is done. That covers all work on the buffer.
+	// The stream works even if its owner has closed it.
 	Free(stream *Stream, ptr cuda.DevicePtr, size int) error
 	// Placement says where the memory is.
 	Placement() Placement
@@ -109,55 +110,27 @@ func (d *Device) defaultResource() (*MemoryResource, error) {
 		if err := cuda.DeviceGetMemPool(&pool.handle, d.handle); err != nil {
 			return err
 		}
-		return mempool.KeepFreed(pool.handle)
+		return mempool.Manage(pool.handle)
 	})
-}
-
-// currentPool is the pool that the driver keeps for a device.
-type currentPool struct {
-	dev    *Device
-	handle cuda.MemoryPool
-}
-
-func (p *currentPool) Placement() Placement { return Placement{DeviceMemory, p.dev} }
-
-func (p *currentPool) Allocate(stream *Stream, size int) (cuda.DevicePtr, error) {
-	q, err := acquireToAllocate(stream, size)
-	if err != nil {
-		return 0, err
-	}
-	defer q.ref.Release()
-	ptr, err := q.Allocate(uintptr(p.handle), size)
-	return cuda.DevicePtr(ptr), err
-}
-
-func (*currentPool) Free(stream *Stream, ptr cuda.DevicePtr, _ int) error {
-	q, err := stream.acquire()
-	if err != nil {
-		return err
-	}
-	defer q.ref.Release()
-	return q.Free(uint64(ptr))
-}
-
-func acquireToAllocate(stream *Stream, size int) (*queue, error) {
-	if size <= 0 {
-		return nil, fmt.Errorf("cannot allocate %d bytes", size)
-	}
-	return stream.acquire()
 }
 
 // UnpooledMemory returns the resource that takes each buffer straight from the
 // driver, which works on every device. It is far slower than a pool, and closing
-// a buffer waits for its stream and may wait for the whole device.
-func (d *Device) UnpooledMemory() MemoryResource { return unpooled{d} }
+// a buffer waits for its work and may wait for the whole device.
+func (d *Device) UnpooledMemory() MemoryResource { return unpooled{dev: d} }
 
-type unpooled struct{ dev *Device }
+type unpooled struct {
+	bridge.Unpooled
+	dev *Device
+}
 
 func (u unpooled) Placement() Placement { return Placement{DeviceMemory, u.dev} }
 
 func (u unpooled) Allocate(stream *Stream, size int) (cuda.DevicePtr, error) {
-	q, err := acquireToAllocate(stream, size)
+	if err := mempool.CheckSize(size); err != nil {
+		return 0, err
+	}
+	q, err := stream.acquire()
 	if err != nil {
 		return 0, err
 	}
@@ -166,7 +139,7 @@ func (u unpooled) Allocate(stream *Stream, size int) (cuda.DevicePtr, error) {
 	if err != nil {
 		return 0, err
 	}
-	return create(c.scope, func(ptr *cuda.DevicePtr) error { return cuda.MemAlloc(ptr, uint64(size)) }, cuda.MemFree)
+	return create(c.contextState, func(ptr *cuda.DevicePtr) error { return cuda.MemAlloc(ptr, uint64(size)) }, cuda.MemFree)
 }
 
 func (u unpooled) Free(stream *Stream, ptr cuda.DevicePtr, _ int) error {
@@ -178,5 +151,7 @@ func (u unpooled) Free(stream *Stream, ptr cuda.DevicePtr, _ int) error {
 	if err := errors.Join(contextErr, err); err != nil {
 		return err
 	}
-	return q.After(func() error { return c.do(func() error { return cuda.MemFree(ptr) }) })
+	return q.shared().After(func() error {
+		return mempool.Unpooled(func() error { return c.do(func() error { return cuda.MemFree(ptr) }) })
+	})
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/purecuda/purecuda/core/internal/unsupported"
 	"github.com/purecuda/purecuda/cuda"
 )
 
@@ -142,7 +143,7 @@ func (s SMs) splitEvenly(groups []SMGroup, results []cuda.DevResource, rest *cud
 
 func (s SMs) splitStructured(groups []SMGroup, results []cuda.DevResource, rest *cuda.DevResource) error {
 	if v := s.dev.machine.version; !v.AtLeast(13, 1) {
-		return unsupported("unequal groups and co-scheduling need CUDA 13.1, but the driver supports %v", v)
+		return unsupported.Errorf("unequal groups and co-scheduling need CUDA 13.1, but the driver supports %v", v)
 	}
 	params := make([]cuda.DevSMResourceGroupParams, len(groups))
 	for i, g := range groups {

@@ -1,177 +1,180 @@
 package core
 
 import (
-	"cmp"
+	"context"
 	"errors"
-	"runtime"
 	"sync"
-	"sync/atomic"
 	"unsafe"
 
+	"github.com/purecuda/purecuda/core/internal/transfer"
 	"github.com/purecuda/purecuda/cuda"
 )
 
-// The driver copies ordinary memory on one thread, at a fraction of the bus's
-// speed. A staged copy cuts it into pieces, and each of several goroutines moves
-// pieces through a lane: two pinned chunks, one of which the CPU works on while
-// the other is on the bus.
-const (
-	chunkBytes = 4 << 20
-	maxLanes   = 16 // so that all the chunks come to 128 MiB
-)
+// chunkPool is pinned memory for copies of Go slices, in chunks of one size. They
+// are allocated when first needed, and kept for the life of the process.
+//
+// A chunk is taken until the stream has reached its copy, so streams with long
+// work must not get them all. No stream has more than chunksPerStream, and once
+// half are taken a copy first waits for its stream without one.
+type chunkPool struct {
+	index  int // in queue.staging
+	size   int
+	places *semaphore
 
-// These were chosen by measurement. Each piece costs two driver calls, for which
-// the workers queue, and below minStaged waking them costs more than they save.
-const (
-	minStaged  = 4 << 20
-	minPiece   = 1 << 20
-	maxWorkers = 8
-)
-
-// stageable reports whether staging can beat the driver's copy of size bytes.
-func stageable(size int) bool { return size >= minStaged && runtime.GOMAXPROCS(0) > 1 }
-
-// lane is kept for the life of the process. It has streams of its own, so it is
-// never held up behind a user's kernel.
-type lane struct {
-	memory  unsafe.Pointer
-	streams map[*Device]*[2]cuda.Stream
+	mu   sync.Mutex
+	idle []*chunk // last in, first out, so that few are ever allocated
 }
 
-var lanes = struct {
-	sync.Mutex
-	idle  []*lane // last in, first out, so that few are ever given memory
-	slots chan struct{}
-}{slots: make(chan struct{}, maxLanes)}
+const chunksPerStream = 16
 
-// takeLanes waits for one lane and takes up to n.
-func takeLanes(n int) (taken []*lane) {
-	lanes.slots <- struct{}{}
-	got := 1
-	for more := true; more && got < n; {
-		select {
-		case lanes.slots <- struct{}{}:
-			got++
-		default:
-			more = false
+// Together they come to 128 MiB.
+var (
+	smallChunks = &chunkPool{index: 0, size: 64 << 10, places: newSemaphore(256)}
+	largeChunks = &chunkPool{index: 1, size: 2 << 20, places: newSemaphore(56)}
+)
+
+type chunk struct {
+	pool     *chunkPool
+	memory   unsafe.Pointer
+	ordinary bool       // memory is not pinned, as none could be had, and is for one use
+	share    *semaphore // of the stream that has it
+}
+
+// take returns a chunk for c, which the caller releases.
+func (p *chunkPool) take(ctx context.Context, c *hostCopy) (*chunk, error) {
+	q := c.stream.queue
+	share, err := q.staging[p.index].get(func() (*semaphore, error) { return newSemaphore(chunksPerStream), nil })
+	if err == nil {
+		err = share.acquire(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if !p.places.tryAcquire(p.places.limit / 2) {
+		if err = c.stream.awaitTurn(ctx, c.memory.Use); err == nil {
+			err = p.places.acquire(ctx)
 		}
-	}
-	lanes.Lock()
-	defer lanes.Unlock()
-	reused := max(0, len(lanes.idle)-got)
-	taken = append(make([]*lane, 0, got), lanes.idle[reused:]...)
-	lanes.idle = lanes.idle[:reused]
-	for len(taken) < got {
-		taken = append(taken, &lane{streams: map[*Device]*[2]cuda.Stream{}})
-	}
-	return taken
-}
-
-func (l *lane) giveBack() {
-	lanes.Lock()
-	lanes.idle = append(lanes.idle, l)
-	lanes.Unlock()
-	<-lanes.slots
-}
-
-// prepare gives the lane what it lacks for dev, whose context is current.
-func (l *lane) prepare(dev *Device) (*[2]cuda.Stream, error) {
-	if l.memory == nil {
-		if err := cuda.MemHostAlloc(&l.memory, 2*chunkBytes, cuda.MemHostAllocPortable); err != nil {
-			l.memory = nil
+		if err != nil {
+			share.release()
 			return nil, err
 		}
 	}
-	if l.streams[dev] == nil {
-		l.streams[dev] = new([2]cuda.Stream)
+	taken := p.pop()
+	taken.share = share
+	err = taken.allocate(q.context.dev)
+	if err != nil && errors.Is(err, ErrOutOfMemory) {
+		// The driver copies ordinary memory too, and does not wait on an idle stream.
+		taken.memory, taken.ordinary = unsafe.Pointer(unsafe.SliceData(make([]byte, len(c.host)))), true
+		err = c.stream.awaitTurn(ctx, c.memory.Use)
 	}
-	streams := l.streams[dev]
-	for i := range streams {
-		if streams[i] != 0 {
-			continue
-		}
-		if err := cuda.StreamCreate(&streams[i], uint32(cuda.StreamNonBlocking)); err != nil {
-			streams[i] = 0
-			return nil, err
-		}
+	if err != nil {
+		taken.release()
+		return nil, err
 	}
-	return streams, nil
+	return taken, nil
 }
 
-// stagedCopy hands out the pieces of a copy.
-type stagedCopy struct {
-	hostCopy
-	piece int
-	taken atomic.Int64
+func (p *chunkPool) pop() *chunk {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	n := len(p.idle)
+	if n == 0 {
+		return &chunk{pool: p}
+	}
+	last := p.idle[n-1]
+	p.idle = p.idle[:n-1]
+	return last
 }
 
-// next returns a piece, which is empty when there are no more.
-func (s *stagedCopy) next() hostCopy {
-	end := int(s.taken.Add(int64(s.piece)))
-	start := min(end-s.piece, len(s.host))
-	return hostCopy{s.direction, s.host[start:min(end, len(s.host))], s.ptr + cuda.DevicePtr(start)}
-}
-
-// stage makes the whole copy, for a buffer with no work pending. It reports
-// false, having copied nothing, if no pinned memory can be had.
-func stage(dev *Device, c hostCopy) (bool, error) {
+// allocate gives a new chunk its memory, in a context that is never destroyed.
+func (k *chunk) allocate(dev *Device) error {
+	if k.memory != nil {
+		return nil
+	}
 	primary, err := dev.Context()
 	if err != nil {
-		return true, err
+		return err
 	}
-	taken := takeLanes(min(maxWorkers, runtime.GOMAXPROCS(0), len(c.host)/minPiece))
-	s := &stagedCopy{hostCopy: c, piece: min(chunkBytes, max(minPiece, len(c.host)/(2*len(taken))&^4095))}
-	errs := make([]error, len(taken))
-	work := func(i int) {
-		defer taken[i].giveBack()
-		errs[i] = primary.do(func() error {
-			streams, err := taken[i].prepare(dev)
-			if err == nil {
-				return taken[i].carry(s, streams)
-			}
-			if errors.Is(err, ErrOutOfMemory) {
-				return nil // the other lanes do the work
-			}
-			return err
-		})
-	}
-	var workers sync.WaitGroup
-	for i := 1; i < len(taken); i++ {
-		workers.Go(func() { work(i) })
-	}
-	work(0)
-	workers.Wait()
-	for _, err := range errs {
-		if err != nil {
-			return true, err
+	return primary.do(func() error {
+		var memory unsafe.Pointer
+		err := cuda.MemHostAlloc(&memory, uint64(k.pool.size), cuda.MemHostAllocPortable)
+		if err == nil {
+			k.memory = memory
 		}
-	}
-	return s.taken.Load() > 0, nil
+		return err
+	})
 }
 
-// carry moves pieces until there are none left, and returns with the lane idle.
-func (l *lane) carry(s *stagedCopy, streams *[2]cuda.Stream) (err error) {
-	var onBus [2]hostCopy
-	for turn, side := 0, 0; turn < 2 || len(onBus[0].host)+len(onBus[1].host) > 0; turn, side = turn+1, 1-side {
-		memory := unsafe.Add(l.memory, side*chunkBytes)
-		chunk := unsafe.Slice((*byte)(memory), chunkBytes)
-		if piece := onBus[side]; len(piece.host) > 0 {
-			onBus[side] = hostCopy{}
-			if err = cmp.Or(err, cuda.StreamSynchronize(streams[side])); err == nil && s.direction == toHost {
-				piece.move(chunk)
-			}
-		}
-		if err != nil {
-			continue
-		}
-		if piece := s.next(); len(piece.host) > 0 {
-			if s.direction == toDevice {
-				piece.move(chunk)
-			}
-			if err = piece.submit(memory, streams[side]); err == nil {
-				onBus[side] = piece
-			}
-		}
+func (k *chunk) release() {
+	p, share := k.pool, k.share
+	if k.memory != nil && !k.ordinary {
+		p.mu.Lock()
+		p.idle = append(p.idle, k)
+		p.mu.Unlock()
 	}
-	return err
+	p.places.release()
+	share.release()
+}
+
+// releaseAfter releases k in the background, once the work so far on t is done.
+// m, if not nil, is a held marker after the last work that uses k.
+func (k *chunk) releaseAfter(t *timeline, m *marker) {
+	last := t.Begun()
+	go func() {
+		if m == nil || !finishedOrWarn(m.context.await(context.Background(), m, true)) {
+			t.Outlast(last.Position)
+		}
+		k.release()
+	}()
+}
+
+// stage makes a copy that fits in one chunk.
+func (c hostCopy) stage(ctx context.Context) error {
+	pool, q := smallChunks, c.stream.queue
+	if len(c.host) > pool.size {
+		pool = largeChunks
+	}
+	k, err := pool.take(ctx, &c)
+	if err != nil {
+		return err
+	}
+	bytes := unsafe.Slice((*byte)(k.memory), len(c.host))
+	if c.way == transfer.ToDevice {
+		c.move(bytes)
+	}
+	var m *marker
+	if q.timeline.mustDetach(ctx) {
+		m, err = c.detachChunk(ctx, k)
+	} else {
+		m, err = c.submitChunk(ctx, k)
+	}
+	switch {
+	case err != nil:
+		return err
+	case c.way == transfer.ToDevice:
+		k.releaseAfter(q.timeline, m)
+		return nil
+	}
+	if err := q.context.await(ctx, m, q.options.BlockingSync); err != nil {
+		k.releaseAfter(q.timeline, nil)
+		return err
+	}
+	c.move(bytes)
+	k.release()
+	return nil
+}
+
+// submitChunk is submit for k, which it disposes of on failure.
+func (c hostCopy) submitChunk(ctx context.Context, k *chunk) (*marker, error) {
+	m, err := c.submit(ctx, k)
+	if err != nil {
+		k.releaseAfter(c.stream.queue.timeline, nil)
+	}
+	return m, err
+}
+
+func (c hostCopy) detachChunk(ctx context.Context, k *chunk) (*marker, error) {
+	return detach(ctx,
+		func() (*marker, error) { return c.submitChunk(ctx, k) },
+		func(m *marker) { k.releaseAfter(c.stream.queue.timeline, m) })
 }

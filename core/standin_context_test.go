@@ -27,8 +27,10 @@ func TestStandInTwoDevicesFromOneGoroutine(t *testing.T) {
 		streams := []*core.Stream{r.stream, r.newStream(r.device(1))}
 		scale := r.kernel("scale")
 		for i := range 4 {
-			s, before := streams[i%2], len(r.Live())
+			s := streams[i%2]
 			r.exercise(s, scale)
+			r.eventually(func() bool { return len(r.Live("Memory")) == 1+i*2 }, "only a staging chunk and the earlier rounds' buffers are left")
+			before := len(r.Live())
 			gputest.Keep(s.Device().NewEvent(nil))(t)
 			gputest.Keep(core.Alloc[byte](s, 1))(t)
 			gputest.Keep(core.AllocFrom[byte](streams[1-i%2], s.Device().UnpooledMemory(), 1))(t)

@@ -232,7 +232,14 @@ func TestStandInOutOfMemory(t *testing.T) {
 			assert.ErrorIs(t, err, core.ErrOutOfMemory)
 			assert.Equal(t, []int{600, 400}, []int{oom.Size, oom.Free})
 		}
-		assert.Equal(t, 1, r.Count("cuMemPoolTrimTo"), "the pool gives back what it took in trying")
+		var calls []string
+		for _, call := range r.Calls("cuMemAllocFromPoolAsync", "cuMemAlloc", "cuMemPoolTrimTo")[1:] {
+			calls = append(calls, call.Name())
+		}
+		assert.Equal(t, []string{
+			"cuMemAllocFromPoolAsync", "cuMemPoolTrimTo", "cuMemAllocFromPoolAsync", "cuMemPoolTrimTo",
+			"cuMemAlloc", "cuMemPoolTrimTo", "cuMemAlloc", "cuMemPoolTrimTo",
+		}, calls, "each is tried once more after a trim, and the pool gives back what it took in trying")
 		r.Forget()
 		assert.ErrorIs(t, failureOf(core.Alloc[float32](r.stream, 251)), core.ErrOutOfMemory)
 		assert.Zero(t, r.Count("cuMemAllocFromPoolAsync"), "more than the device has is not tried")
@@ -241,24 +248,30 @@ func TestStandInOutOfMemory(t *testing.T) {
 	})
 }
 
-// Memory is most likely to be closed when it has run out.
-func TestStandInClosingWaitsEvenWithNoMemoryForAnEvent(t *testing.T) {
-	onStandIn(t, standin.Options{}, func(r *rig) {
-		x := gputest.Keep(core.AllocFrom[float32](r.stream, r.dev.UnpooledMemory(), 1))(t)
-		lib := r.library()
-		scale := gputest.Keep(lib.Kernel("scale"))(t)
-		resume := r.stall(r.stream)
-		require.NoError(t, scale.Launch(r.stream, oneThread, float32(1), x, int32(1)))
-		r.FailAlways("cuEventCreate", cuda.ErrOutOfMemory)
-		require.NoError(t, closeEach(scale, lib))
-		closed := inBackground(x.Close)
-		r.stillWaiting(closed)
-		assert.Len(t, r.Live("Library", "Memory"), 2)
-		resume()
-		assert.NoError(t, <-closed)
-		r.Heal()
-		r.awaitNone("Library")
-	})
+// A wait that fails for any reason but a fault says nothing about the work.
+func TestStandInNothingIsFreedAfterAFailedWait(t *testing.T) {
+	for _, call := range []string{"cuEventCreate", "cuEventRecord", "cuEventQuery"} {
+		t.Run(call, func(t *testing.T) {
+			onStandIn(t, standin.Options{}, func(r *rig) {
+				x := gputest.Keep(core.AllocFrom[float32](r.stream, r.dev.UnpooledMemory(), 1))(t)
+				lib := r.library()
+				scale := gputest.Keep(lib.Kernel("scale"))(t)
+				resume := r.stall(r.stream)
+				require.NoError(t, scale.Launch(r.stream, oneThread, float32(1), x, int32(1)))
+				r.FailAlways(call, cuda.ErrOutOfMemory)
+				require.NoError(t, closeEach(scale, lib))
+				err := x.Close()
+				assert.ErrorIs(t, err, cuda.ErrOutOfMemory)
+				assert.NotErrorIs(t, err, core.ErrContextLost)
+				r.eventually(func() bool { return r.Count(call) > 8 }, "the waits are repeated")
+				assert.Len(t, r.Live("Library", "Memory"), 2)
+				r.Heal()
+				resume()
+				r.awaitNone("Library")
+				r.awaitNone("Memory")
+			})
+		})
+	}
 }
 
 func TestStandInFaultWakesEveryWaiterAndCloseStillWorks(t *testing.T) {

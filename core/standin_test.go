@@ -15,6 +15,7 @@ import (
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 )
@@ -111,10 +112,13 @@ func (r *rig) foreignContext() (handle cuda.Context) {
 	return handle
 }
 
+// handleOf is Handle for the stand-in's controls, which add no work to the stream.
+func handleOf(s *core.Stream) cuda.Stream { return cuda.Stream(bridge.HandleOf(s).Value) }
+
 // stall gives a stream work that is not done until resume is called or the test ends.
 func (r *rig) stall(s *core.Stream) (resume func()) {
 	r.t.Helper()
-	handle := s.Handle()
+	handle := handleOf(s)
 	r.Pause(handle)
 	require.NoError(r.t, s.Callback(func() {}))
 	resume = sync.OnceFunc(func() { r.Resume(handle) })

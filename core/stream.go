@@ -3,12 +3,16 @@ package core
 import (
 	"errors"
 	"fmt"
-	"io"
+	"runtime"
+	"sync"
+	"sync/atomic"
 
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
-	"github.com/purecuda/purecuda/internal/kargs"
+	"github.com/purecuda/purecuda/internal/hostfn"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/option"
+	"github.com/purecuda/purecuda/internal/order"
 )
 
 type streamLink = bridge.Link[bridge.Stream]
@@ -20,6 +24,36 @@ type Stream struct {
 	queue *queue
 }
 
+// queue is the state of a stream, which its owner and its dependents share.
+type queue struct {
+	ref     *life.Ref
+	context *contextState
+	handle  cuda.Stream
+	options StreamOptions
+	lent    *Stream // works for as long as the stream lives
+
+	mu       sync.Mutex // held from an operation's begin to its end
+	op       operation
+	doThread atomic.Int64 // the thread that is in [Op.Do], if there is one
+
+	timeline *timeline                // of the work that runs
+	current  atomic.Pointer[timeline] // that one, or one in a capture; changed under mu
+
+	// borrowed says that other code owns the stream, and lentOut that it has been
+	// given it. Either way it can add work, or begin a capture, unseen.
+	borrowed bool
+	lentOut  atomic.Bool
+
+	panics  hostfn.Panics
+	freed   atomic.Bool        // see machine.awaitFrees
+	staging [2]lazy[semaphore] // its share of each chunkPool
+}
+
+// lentStream is a queue's lent stream as a [bridge.Queue].
+type lentStream Stream
+
+const errStreamClosed = life.Closed("stream")
+
 // StreamOptions configures a new [Stream].
 type StreamOptions struct {
 	// Priority is within [Context.PriorityRange]. Zero is the lowest, and more
@@ -28,17 +62,21 @@ type StreamOptions struct {
 	// Blocking makes the stream and [Context.LegacyStream] wait for each other's
 	// work. A green context does not allow it.
 	Blocking bool
+	// BlockingSync makes goroutines that wait for the stream sleep instead of
+	// spinning. They use next to no CPU, and wake later by up to a quarter of the
+	// wait or a millisecond, whichever is less, but by no less than about 70 µs.
+	BlockingSync bool
 }
 
 // PriorityRange returns the lowest and the highest stream priority, such as 0 and -5.
 func (c *Context) PriorityRange() (lowest, highest int) {
-	if c == nil || c.scope == nil {
+	if c == nil || c.contextState == nil {
 		return 0, 0
 	}
 	return c.lowest, c.highest
 }
 
-func (c *scope) checkPriority(priority int) error {
+func (c *contextState) checkPriority(priority int) error {
 	if priority > c.lowest || priority < c.highest {
 		return fmt.Errorf("priority %d is outside the range from %d, the lowest, to %d, the highest", priority, c.lowest, c.highest)
 	}
@@ -51,17 +89,17 @@ func (c *Context) NewStream(options *StreamOptions) (*Stream, error) {
 		return nil, err
 	}
 	defer c.ref.Release()
-	o := orZero(options)
+	o := option.OrZero(options)
 	handle, err := c.createStream(o)
 	if err != nil {
 		return nil, fmt.Errorf("make a stream: %w", err)
 	}
-	return newStream(c.scope, handle, o, func() error {
+	return newStream(c.contextState, handle, o, false, func() error {
 		return destroyFailed("stream", uint64(handle), c.do(func() error { return cuda.StreamDestroy(handle) }))
 	}), nil
 }
 
-func (c *scope) createStream(o StreamOptions) (cuda.Stream, error) {
+func (c *contextState) createStream(o StreamOptions) (cuda.Stream, error) {
 	if err := c.checkPriority(o.Priority); err != nil {
 		return 0, err
 	}
@@ -80,30 +118,127 @@ func (c *scope) createStream(o StreamOptions) (cuda.Stream, error) {
 	}, cuda.StreamDestroy)
 }
 
+func newQueue(c *contextState, handle cuda.Stream, options StreamOptions, borrowed bool) *queue {
+	q := &queue{context: c, handle: handle, options: options, borrowed: borrowed}
+	q.op.queue, q.timeline = q, newTimeline(q, nil)
+	q.current.Store(q.timeline)
+	return q
+}
+
 // newStream returns a stream that holds c until destroy has run.
-func newStream(c *scope, handle cuda.Stream, options StreamOptions, destroy func() error) *Stream {
+func newStream(c *contextState, handle cuda.Stream, options StreamOptions, borrowed bool, destroy func() error) *Stream {
 	c.ref.Hold()
-	q := &queue{scope: c, handle: handle, options: options, direct: c.lock == nil}
-	q.ref = life.New(func() error {
+	q := newQueue(c, handle, options, borrowed)
+	free := func() error {
 		defer c.ref.Release()
-		q.express.drain()
+		return destroy()
+	}
+	q.ref = life.New(func() error {
+		if q.inUse() || q.timeline.congested() {
+			return patiently(func() error { return q.shutDown(free) })
+		}
+		return q.shutDown(free)
+	})
+	q.lent = q.lend(handle)
+	c.dev.streams.add(q)
+	s := &Stream{queue: q}
+	*bridge.State(&s.streamLink) = bridge.Stream{Handle: life.Handle{Value: uint64(handle), Ref: q.ref}, Queue: q.shared()}
+	if !borrowed {
+		runtime.AddCleanup(s, (*life.Ref).Forget, q.ref)
+	}
+	return s
+}
+
+// defaultStreams returns the legacy and the per-thread stream, which live as long
+// as c. They are one queue: each waits for the other, and only the legacy one
+// means the same on every thread.
+func defaultStreams(c *contextState) (legacy, perThread *Stream) {
+	q := newQueue(c, cuda.StreamLegacy, StreamOptions{Blocking: true}, true)
+	q.ref = c.ref
+	q.lent = q.lend(cuda.StreamLegacy)
+	c.dev.streams.add(q)
+	return q.lent, q.lend(cuda.StreamPerThread)
+}
+
+func (q *queue) lend(handle cuda.Stream) *Stream {
+	s := &Stream{queue: q}
+	*bridge.State(&s.streamLink) = bridge.Stream{Handle: life.Handle{Value: uint64(handle), Ref: q.ref, Lent: true}, Queue: (*lentStream)(s)}
+	return s
+}
+
+func (q *queue) shared() *lentStream { return (*lentStream)(q.lent) }
+
+// Stream implements [bridge.Queue].
+func (s *lentStream) Stream() bridge.Linked[bridge.Stream] { return (*Stream)(s) }
+
+// Panics implements [bridge.Queue].
+func (s *lentStream) Panics() *hostfn.Panics { return &s.queue.panics }
+
+// inUse reports whether an operation, perhaps the caller's own, has the stream.
+func (q *queue) inUse() bool {
+	if !q.mu.TryLock() {
+		return true
+	}
+	q.mu.Unlock()
+	return false
+}
+
+// shutDown runs destroy on a stream that nothing holds. Others may yet have to
+// wait for its work, so it leaves an event after that.
+func (q *queue) shutDown(destroy func() error) error {
+	q.mu.Lock() // an operation that gets the lock later finds the stream closed
+	t, last := q.timeline, q.timeline.Submitted()
+	q.mu.Unlock()
+	retire := func() {
+		t.retire()
+		q.context.dev.streams.remove(q)
+	}
+	return after(t.markSubmitted, func() error {
+		t.seal(true)
+		if m, _ := t.find(last.Position, order.Never); m != nil && !finishedOrWarn(q.context.peek(m)) {
+			go func() {
+				t.Outlast(last.Position)
+				retire()
+			}()
+		} else {
+			retire()
+		}
 		return destroy()
 	})
-	q.lent = q.stream(true)
-	return q.stream(false)
 }
 
-// defaultStream returns a stream that lives as long as c.
-func defaultStream(c *scope, handle cuda.Stream) *Stream {
-	q := &queue{scope: c, handle: handle, options: StreamOptions{Blocking: true}, ref: c.ref}
-	q.lent = q.stream(true)
-	return q.lent
+// share notes that other code has been given the stream.
+func (q *queue) share() {
+	if !q.lentOut.Load() {
+		q.lentOut.Store(true)
+	}
 }
 
-func (q *queue) stream(lent bool) *Stream {
-	s := &Stream{queue: q}
-	*bridge.State(&s.streamLink) = bridge.Stream{Handle: life.Handle{Value: uint64(q.handle), Ref: q.ref, Lent: lent}, Queue: q}
-	return s
+// isShared reports whether other code may use the stream unseen.
+func (q *queue) isShared() bool { return q.borrowed || q.lentOut.Load() || q.ref.Exposed() }
+
+// call is [contextState.call] for a call on the stream.
+func (q *queue) call(fn func() error) error {
+	if isDefault(q.handle) {
+		return q.context.do(fn)
+	}
+	return q.context.call(fn)
+}
+
+var errLegacyInCapture = bridge.NotCapturable("using a default stream while a blocking stream is captured", "use another stream, or capture one that is not Blocking")
+
+// captureStatuses is heap storage for the driver to write to.
+var captureStatuses = sync.Pool{New: func() any { return new(cuda.StreamCaptureStatus) }}
+
+// askIfCapturing asks the driver, which knows of other code's captures too.
+func (q *queue) askIfCapturing() (bool, error) {
+	status := captureStatuses.Get().(*cuda.StreamCaptureStatus)
+	defer captureStatuses.Put(status)
+	err := q.call(func() error { return cuda.StreamIsCapturing(q.handle, status) })
+	if err != nil && errors.Is(err, cuda.ErrStreamCaptureImplicit) {
+		return true, errLegacyInCapture
+	}
+	return err == nil && *status != cuda.StreamCaptureStatusNone, err
 }
 
 // LegacyStream returns the context's default stream, which waits for and holds
@@ -117,67 +252,14 @@ func (c *Context) LegacyStream() *Stream {
 }
 
 // PerThreadStream returns the stream that stands for a different one on each
-// thread, for use with C code built that way. It orders work only while the
-// goroutine is locked to its thread. It needs no Close, and cannot be captured.
+// thread, for use with C code built that way. Work added from here is ordered with
+// every blocking stream, as on the legacy one, since goroutines change threads. It
+// needs no Close, and cannot be captured.
 func (c *Context) PerThreadStream() *Stream {
 	if !c.state().Usable() {
 		return nil
 	}
 	return c.perThread
-}
-
-// BorrowStream wraps a stream that other code made. It is never destroyed from
-// here, and must outlive the result, the buffers allocated on it and the executable
-// graphs last launched on it. owner may be nil; otherwise it is closed once they
-// are. On failure owner stays open.
-//
-// The default streams have no context of their own: use [Context.LegacyStream].
-func BorrowStream(handle cuda.Stream, owner io.Closer) (*Stream, error) {
-	if _, err := driver(); err != nil {
-		return nil, err
-	}
-	if isDefault(handle) {
-		return nil, fmt.Errorf("stream %d is a default stream, which names no context; use Context.LegacyStream or Context.PerThreadStream", handle)
-	}
-	var raw cuda.Context
-	if err := cuda.StreamGetCtx(handle, &raw); err != nil {
-		return nil, fmt.Errorf("borrow stream %#x: %w", handle, err)
-	}
-	c, err := knownOrBorrowed(raw)
-	if err != nil {
-		return nil, err
-	}
-	defer c.Close() // the stream holds it, and a primary context ignores this
-	var flags uint32
-	var priority int32
-	if err := c.do(func() error {
-		return errors.Join(cuda.StreamGetFlags(handle, &flags), cuda.StreamGetPriority(handle, &priority))
-	}); err != nil {
-		return nil, fmt.Errorf("borrow stream %#x: %w", handle, err)
-	}
-	options := StreamOptions{Priority: int(priority), Blocking: flags&uint32(cuda.StreamNonBlocking) == 0}
-	return newStream(c.scope, handle, options, func() error { return closeOwner(owner) }), nil
-}
-
-// knownOrBorrowed returns the primary context that raw is, or else borrows it.
-func knownOrBorrowed(raw cuda.Context) (*Context, error) {
-	c, err := BorrowContext(raw, nil)
-	if err != nil {
-		return nil, err
-	}
-	var flags uint32
-	var active int32
-	if err := cuda.DevicePrimaryCtxGetState(c.dev.handle, &flags, &active); err != nil {
-		return nil, errors.Join(err, c.Close())
-	}
-	if active == 0 {
-		return c, nil
-	}
-	primary, err := c.dev.Context()
-	if err == nil && primary.handle != raw {
-		return c, nil
-	}
-	return primary, errors.Join(err, c.Close())
 }
 
 func isDefault(handle cuda.Stream) bool { return handle <= cuda.StreamPerThread }
@@ -202,8 +284,8 @@ func (s *Stream) acquire() (*queue, error) {
 func (s *Stream) Close() error { return s.state().Close() }
 
 // Handle returns the driver's handle, or 0 if s is closed. [Stream.Do] lends it
-// more safely.
-func (s *Stream) Handle() cuda.Stream { return cuda.Stream(s.state().Raw()) }
+// more safely. Once it has been given out, the garbage collector leaves s alone.
+func (s *Stream) Handle() cuda.Stream { return cuda.Stream(s.state().Expose()) }
 
 // Context returns the context that the stream belongs to. That of a green or
 // borrowed context works for as long as the stream does, and needs no Close.
@@ -211,7 +293,7 @@ func (s *Stream) Context() *Context {
 	if s == nil || s.queue == nil {
 		return nil
 	}
-	return s.queue.scope.view()
+	return s.queue.context.view()
 }
 
 // Device returns the device that the stream runs on.
@@ -225,37 +307,25 @@ func (s *Stream) Options() StreamOptions {
 	return s.queue.options
 }
 
-// Capturing reports whether package graph is recording the stream's work.
+// Capturing reports whether the stream's work is being recorded in a graph.
 func (s *Stream) Capturing() bool {
-	return s != nil && s.queue != nil && s.queue.capture.Load() != nil
-}
-
-// Do is [Context.Do] for code that adds work to the stream, such as a cuBLAS
-// call. The stream, and the buffers in uses, stay open while fn runs. If the
-// stream is capturing, the graph keeps those buffers alive.
-func (s *Stream) Do(fn func(cuda.Stream) error, uses ...Memory) error {
+	if s == nil || s.queue == nil {
+		return false
+	}
+	if s.queue.current.Load().capture != nil {
+		return true
+	}
 	q, err := s.acquire()
 	if err != nil {
-		return err
+		return false
 	}
 	defer q.ref.Release()
-	if fn == nil {
-		return errors.New("the function to run on the stream is nil")
+	if !q.isShared() {
+		return false
 	}
-	var holds life.Holds
-	defer holds.Release()
-	for _, memory := range uses {
-		if _, err := kargs.Hold[*Buffer[byte]](&holds, memory); err != nil {
-			return err
-		}
+	foreign, err := q.askIfCapturing()
+	if !foreign {
+		finishedOrWarn(err)
 	}
-	if err := q.run(func(c *capture) error {
-		if c != nil {
-			c.Keep(holds)
-		}
-		return nil
-	}); err != nil {
-		return err
-	}
-	return q.scope.do(func() error { return fn(q.handle) })
+	return foreign && err == nil
 }

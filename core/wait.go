@@ -3,98 +3,21 @@ package core
 import (
 	"context"
 	"errors"
+	"math"
 	"runtime"
-	"sync/atomic"
 	"time"
 
+	"github.com/purecuda/purecuda/core/internal/relaxed"
 	"github.com/purecuda/purecuda/core/internal/stopped"
 	"github.com/purecuda/purecuda/cuda"
-	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
 )
 
-// A few waiters spin, as C does, to notice the end at once. The others, and any
-// that has spun for long, sleep and leave the asking to the poller.
-const (
-	// streamSpin is how long a waiter asks the stream itself, which saves an
-	// event but also sees work that other goroutines add meanwhile.
-	streamSpin = 200 * time.Microsecond
-	// eventSpin is long enough that the poller's delay is at most 2% of the wait.
-	eventSpin   = 50 * pollInterval
-	maxSpinners = 4
-)
+// maxSpin is long enough that the poller's delay is at most 2% of a longer wait.
+const maxSpin = 50 * maxPause
 
-// permits limits how many goroutines do something at once, without blocking.
-type permits struct{ taken atomic.Int32 }
-
-func (p *permits) take(limit int) bool {
-	if int(p.taken.Add(1)) <= limit {
-		return true
-	}
-	p.give()
-	return false
-}
-
-func (p *permits) give() { p.taken.Add(-1) }
-
-var (
-	spinners     permits
-	spinnerLimit = min(maxSpinners, max(1, runtime.GOMAXPROCS(0)/4))
-)
-
-func pending(err error) bool { return err != nil && errors.Is(err, cuda.ErrNotReady) }
-
-// asking has room for the waiters that may be inside the driver at once, spinners
-// aside. A crowd would queue for the driver's locks, each on a thread of its own.
-var asking = make(chan struct{}, 8)
-
-// ask runs fn, a waiter's few driver calls, when there is room.
-func (c *scope) ask(ctx context.Context, fn func() error) error {
-	if c.lock != nil {
-		return fn() // a green context lets in one at a time already
-	}
-	select {
-	case asking <- struct{}{}:
-		defer func() { <-asking }()
-		return fn()
-	case <-ctx.Done():
-		return stopped.By(ctx)
-	}
-}
-
-// ask lets in one of the stream's waiters at a time, since a stream whose queue
-// is full blocks them in the driver, where they must not take all the room.
-func (q *queue) ask(ctx context.Context, fn func() error) error {
-	if q.scope.lock == nil {
-		q.asking.Lock()
-		defer q.asking.Unlock()
-	}
-	return q.scope.ask(ctx, fn)
-}
-
-// spin repeats query while the answer is pending and it may go on, and returns
-// the last answer. If enough others are spinning it returns the answer of once.
-func spin(ctx context.Context, limit time.Duration, query, once func() error) error {
-	if !spinners.take(spinnerLimit) {
-		return once()
-	}
-	defer spinners.give()
-	err := query()
-	if !pending(err) {
-		return err
-	}
-	start := time.Now()
-	for round := 1; pending(err); round++ {
-		if round%64 == 0 {
-			if ctx.Err() != nil || time.Since(start) > limit {
-				break
-			}
-			runtime.Gosched()
-		}
-		err = query()
-	}
-	return err
-}
+func notReady(err error) bool { return err != nil && errors.Is(err, cuda.ErrNotReady) }
 
 func checkContext(ctx context.Context) error {
 	if ctx == nil {
@@ -103,124 +26,230 @@ func checkContext(ctx context.Context) error {
 	return stopped.By(ctx)
 }
 
-// marker is an event that someone waits for. Exactly one of release, wait and
-// notify disposes of it.
-type marker struct {
-	scope     *scope
-	event     cuda.Event
-	hold      *life.Ref // keeps event or scope valid; nil if something else does
-	temporary bool      // the event is the marker's own
-	patient   bool      // do not spin
+// awaitable is a marker or a user's event, which its waiter holds.
+type awaitable interface {
+	// query does not block. Until the work is done it gives [cuda.ErrNotReady].
+	query() error
+	release()
 }
 
-func (m *marker) query() error {
-	return m.scope.call(func() error {
-		err := cuda.EventQuery(m.event)
-		if err == nil && m.temporary {
-			return cuda.EventSynchronize(m.event) // returns at once; see queue.observe
-		}
-		return err
-	})
-}
-
-// dropEvent reports no failure to destroy the event: that repeats the fault that
-// the waiter is told of.
-func (m *marker) dropEvent() {
-	if m.temporary && m.event != 0 {
-		_ = m.scope.destroyEvent(m.event)
-		m.event = 0
+// queryEvent asks about an event, unless another goroutine is in its green
+// context. If the event is done and cannot be recorded meanwhile, it also waits
+// for it, which returns at once: the driver prints kernels' output, and lets
+// pools give memory back, only in a call that waits.
+func (c *contextState) queryEvent(event cuda.Event, stable bool) error {
+	if !c.tryLock() {
+		return cuda.ErrNotReady
 	}
-}
-
-func (m *marker) release() {
-	m.dropEvent()
-	if m.hold != nil {
-		m.hold.Release()
-	}
-}
-
-func (m marker) wait(ctx context.Context) error {
-	once := func() error {
-		return m.scope.ask(ctx, func() error {
-			err := m.query()
-			if !pending(err) {
-				m.dropEvent()
+	defer c.unlock()
+	var status error
+	if err := relaxed.Do(func() error {
+		status = c.try(func() error {
+			err := cuda.EventQuery(event)
+			if err == nil && stable {
+				return cuda.EventSynchronize(event)
 			}
 			return err
 		})
+		return nil
+	}); err != nil {
+		return err
 	}
-	var err error
-	if m.patient {
-		err = once()
-	} else {
-		err = spin(ctx, eventSpin, m.query, once)
+	return status
+}
+
+// await waits for event, which is in c, and releases it. A few waiters spin, as
+// C does, to notice the end at once. The others sleep while the poller asks.
+func (c *contextState) await(ctx context.Context, event awaitable, sleep bool) error {
+	var err error = cuda.ErrNotReady
+	if !sleep && spinners.tryAcquire(math.MaxInt32) {
+		err = spin(ctx, event)
+		spinners.release()
 	}
 	// The poller cannot enter a green context that this goroutine is in.
-	for pending(err) && m.scope.lock != nil && m.scope.lock.Held() && ctx.Err() == nil {
-		time.Sleep(pollInterval)
-		err = m.query()
+	for notReady(err) && c.exclusive != nil && c.exclusive.Held() && ctx.Err() == nil {
+		nap(minPause)
+		err = event.query()
 	}
-	if !pending(err) {
-		m.release()
-		return err
-	}
-	done := make(chan error, 1)
-	w := m.notify(func(err error) { done <- err })
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		w.abandoned.Store(true)
-		return stopped.By(ctx)
-	}
-}
-
-var errWaitInCapture = bridge.NotCapturable("waiting for the stream", "order work with Stream.Wait or Stream.WaitStream, and wait after launching the graph")
-
-func (q *queue) query() error {
-	return q.uncaptured(errWaitInCapture, func() error { return cuda.StreamQuery(q.handle) })
-}
-
-// mark returns a marker for the work submitted so far.
-func (q *queue) mark() (m marker, err error) {
-	q.scope.ref.Hold()
-	m = marker{scope: q.scope, hold: q.scope.ref, temporary: true}
-	if m.event, err = q.scope.createEvent(cuda.EventDisableTiming); err == nil {
-		err = q.uncaptured(errWaitInCapture, func() error { return cuda.EventRecord(m.event, q.handle) })
-	}
-	if err != nil {
-		m.release()
-	}
-	return m, err
-}
-
-// markInTurn is mark for one of what may be a crowd of waiters.
-func (q *queue) markInTurn(ctx context.Context) (m marker, err error) {
-	err = q.ask(ctx, func() (err error) {
-		m, err = q.mark()
-		return err
-	})
-	return m, err
-}
-
-func (q *queue) wait(ctx context.Context) error {
-	for {
-		if err := spin(ctx, streamSpin, q.query, func() error { return q.ask(ctx, q.query) }); !pending(err) {
-			return err
-		}
-		m, err := q.markInTurn(ctx)
-		if err == nil {
-			return m.wait(ctx)
-		}
-		// Freeing memory waits too, so a wait must not fail for want of it.
-		if !errors.Is(err, ErrOutOfMemory) {
-			return err
-		}
-		if ctx.Err() != nil {
+	if notReady(err) {
+		w := watchEvent(event)
+		select {
+		case err = <-w.result:
+		case <-ctx.Done():
+			w.abandon()
 			return stopped.By(ctx)
 		}
-		time.Sleep(pollInterval)
 	}
+	event.release()
+	return c.dev.explain(err)
+}
+
+// peek asks about m once, and releases it.
+func (c *contextState) peek(m *marker) error {
+	defer m.release()
+	return c.dev.explain(m.query())
+}
+
+func spin(ctx context.Context, event awaitable) error {
+	start := time.Now()
+	for round := 1; ; round++ {
+		err := event.query()
+		if !notReady(err) {
+			return err
+		}
+		if round%64 == 0 {
+			if ctx.Err() != nil || time.Since(start) > maxSpin {
+				return err
+			}
+			runtime.Gosched()
+		}
+	}
+}
+
+// congested reports whether adding to the stream might block, because a launch
+// queue is full or another goroutine has the stream.
+func (t *timeline) congested() bool { return driverThreads.taken.Load() > 0 || t.Backlog() > 64 }
+
+// detach runs submit, which may block in the driver, on another goroutine, so
+// that the caller can leave when ctx ends. The result then goes to discard.
+func detach[T any](ctx context.Context, submit func() (T, error), discard func(T)) (none T, err error) {
+	type outcome struct {
+		value T
+		err   error
+	}
+	result := make(chan outcome)
+	go func() {
+		value, err := submit()
+		select {
+		case result <- outcome{value, err}:
+		case <-ctx.Done():
+			if err == nil {
+				discard(value)
+			}
+		}
+	}()
+	select {
+	case r := <-result:
+		return r.value, r.err
+	case <-ctx.Done():
+		return none, stopped.By(ctx)
+	}
+}
+
+// mustDetach reports whether a caller with ctx needs [detach] to add to the stream.
+func (t *timeline) mustDetach(ctx context.Context) bool {
+	return ctx.Done() != nil && t.congested() && !t.queue.callerHasLock()
+}
+
+func releaseMarker(m *marker) {
+	if m != nil {
+		m.release()
+	}
+}
+
+// wait waits for the work up to position, or for [order.Never] all so far.
+func (t *timeline) wait(ctx context.Context, position order.Position, sleep bool) (err error) {
+	switch p := (order.Point{Timeline: &t.Timeline, Position: position}); {
+	case p.Done():
+		return nil
+	case t.capture != nil:
+		return errWaitInCapture
+	case position != order.Never && !p.Submitted() && !t.queue.callerIsInDo():
+		if p.AwaitSubmission(ctx) != nil {
+			return stopped.By(ctx)
+		}
+	}
+	var m *marker
+	if t.mustDetach(ctx) {
+		m, err = detach(ctx, func() (*marker, error) { return t.mark(position) }, releaseMarker)
+	} else {
+		m, err = t.mark(position)
+	}
+	if m == nil {
+		return t.queue.context.dev.explain(err)
+	}
+	return t.queue.context.await(ctx, m, sleep)
+}
+
+// tail returns the position after the stream's work so far. That is [order.Never]
+// if it may have work that no position counts, and also if it has none left, so
+// that the driver is still asked about a fault.
+func (t *timeline) tail() order.Position {
+	if p := t.Begun(); p.Submitted() && !p.Done() && !t.queue.isShared() {
+		return p.Position
+	}
+	return order.Never
+}
+
+// wait waits for the work submitted so far.
+func (q *queue) wait(ctx context.Context) error {
+	if q.current.Load() != q.timeline {
+		return errWaitInCapture
+	}
+	return q.timeline.Wait(ctx, q.timeline.tail())
+}
+
+// Wait implements [bridge.Queue].
+func (s *lentStream) Wait() error { return s.queue.wait(context.Background()) }
+
+// finished reports whether the result of a wait shows that the work is no longer
+// running. Any other failure says nothing about the work.
+func finished(err error) bool {
+	return err == nil || errors.Is(err, ErrContextLost) || errors.Is(err, cuda.ErrDeinitialized) || errors.Is(err, cuda.ErrContextIsDestroyed)
+}
+
+// finishedOrWarn is finished for a wait that has no caller to report to.
+func finishedOrWarn(err error) bool {
+	if !finished(err) && !notReady(err) {
+		life.Warn(err)
+	}
+	return finished(err)
+}
+
+// outlast repeats wait until the work is no longer running.
+func outlast(wait func() error) {
+	warned := false
+	for pause := maxPause; ; pause = min(2*pause, 100*maxPause) {
+		err := wait()
+		if finished(err) {
+			return
+		}
+		if !warned && !errors.Is(err, ErrCapturing) {
+			life.Warn(err)
+			warned = true
+		}
+		time.Sleep(pause)
+	}
+}
+
+// after runs wait and then release. If the wait fails and the work may still be
+// running, both go on in the background.
+func after(wait, release func() error) error {
+	err := wait()
+	if finished(err) {
+		return errors.Join(err, release())
+	}
+	life.Background(func() error {
+		outlast(wait)
+		return release()
+	})
+	if errors.Is(err, ErrCapturing) {
+		return nil
+	}
+	return err
+}
+
+// After implements [bridge.Queue].
+func (s *lentStream) After(release func() error) error {
+	q := s.queue
+	if c := q.current.Load().capture; c != nil && c.postpone(q, func() error { return s.After(release) }) {
+		return nil
+	}
+	q.ref.Hold()
+	return after(s.Wait, func() error {
+		defer q.ref.Release()
+		return release()
+	})
 }
 
 // outcome adds a callback's panic to the result of a finished wait.
@@ -234,10 +263,10 @@ func (q *queue) outcome(err error) error {
 	return nil
 }
 
-// Sync waits for the work submitted so far. It returns the error of a kernel
-// that faulted, a [*PanicError] from a callback, or the error and the cause of
-// ctx, in which case the work goes on. Any number of goroutines can wait without
-// each holding a thread.
+// Sync waits for the work submitted so far, and delivers what its kernels have
+// printed. It returns a [*FaultError] if a kernel faulted, a [*PanicError] from a
+// callback, or the error and the cause of ctx, in which case the work goes on.
+// Any number of goroutines can wait without each holding a thread.
 func (s *Stream) Sync(ctx context.Context) error {
 	q, err := s.acquire()
 	if err != nil {
@@ -247,60 +276,43 @@ func (s *Stream) Sync(ctx context.Context) error {
 	if err := checkContext(ctx); err != nil {
 		return err
 	}
-	if err = q.wait(ctx); err == nil && q.freed.Load() {
-		err = q.observe()
-	}
-	return q.outcome(err)
-}
-
-// observe tells the driver that the stream's frees are done, if the stream is
-// idle. A pool gives memory back only after a call that waits, not one that asks.
-func (q *queue) observe() error {
-	return q.ask(context.Background(), func() error {
-		return q.scope.do(func() error {
-			// With nothing being submitted, the driver's wait returns at once.
-			if !q.gate.TryLock() {
-				return nil
-			}
-			defer q.gate.Unlock()
-			if !q.express.enter() {
-				return nil
-			}
-			defer q.express.leave()
-			if q.capture.Load() != nil || cuda.StreamQuery(q.handle) != nil {
-				return nil
-			}
-			q.freed.Store(false)
-			return cuda.StreamSynchronize(q.handle)
-		})
-	})
+	return q.outcome(q.wait(ctx))
 }
 
 // Done returns a channel for a select statement. It receives what [Stream.Sync]
 // would return for the work submitted so far, and is then closed, so only the
 // first receiver gets an error. It need not be read.
 func (s *Stream) Done() <-chan error {
-	done, finish := oneResult()
 	q, err := s.acquire()
 	if err != nil {
-		finish(err)
-		return done
+		return inBackground(func() error { return err })
 	}
-	defer q.ref.Release()
-	if m, err := q.markInTurn(context.Background()); err != nil {
-		finish(err)
-	} else {
-		m.notify(func(err error) { finish(q.outcome(err)) })
+	marked := make(chan struct{})
+	done := inBackground(func() error {
+		m, err := q.timeline.mark(order.Never)
+		q.ref.Release()
+		close(marked)
+		if err != nil {
+			return q.context.dev.explain(err)
+		}
+		return q.outcome(q.context.await(context.Background(), m, true))
+	})
+	// If the launch queue is full, the channel may also wait for some later work.
+	select {
+	case <-marked:
+	case <-time.After(closePatience):
 	}
 	return done
 }
 
-func oneResult() (<-chan error, func(error)) {
+// inBackground returns a channel that gets the result of wait and is then closed.
+func inBackground(wait func() error) <-chan error {
 	done := make(chan error, 1)
-	return done, func(err error) {
-		done <- err
+	go func() {
+		done <- wait()
 		close(done)
-	}
+	}()
+	return done
 }
 
 // Query reports whether all the stream's work is done, without waiting. Its
@@ -311,8 +323,28 @@ func (s *Stream) Query() (done bool, err error) {
 		return false, err
 	}
 	defer q.ref.Release()
-	if err = q.query(); pending(err) {
+	if !q.timeline.Begun().Submitted() {
 		return false, nil
 	}
-	return err == nil, q.outcome(err)
+	o, err := q.lent.begin()
+	if err != nil {
+		return false, err
+	}
+	defer o.end()
+	if o.capturing() {
+		return false, errWaitInCapture
+	}
+	err = q.context.do(func() error {
+		if err := cuda.StreamQuery(q.handle); err != nil {
+			return err
+		}
+		return cuda.StreamSynchronize(q.handle) // returns at once; see queryEvent
+	})
+	if notReady(err) {
+		return false, nil
+	}
+	if err == nil {
+		q.timeline.Submitted().Complete()
+	}
+	return err == nil, q.outcome(errors.Join(o.err, err))
 }

@@ -5,6 +5,10 @@ import (
 	"io/fs"
 )
 
+// ErrContextLost is matched by each status that no later call in the context
+// recovers from, such as [ErrIllegalAddress]. The process must restart.
+var ErrContextLost = errors.New("the CUDA context is lost, and the process must restart")
+
 // contextLost ends the remedy for each fault that no later call recovers from.
 const contextLost = "; the context is lost, so every later call fails too and the process must restart"
 
@@ -30,6 +34,9 @@ func (v Result) explain() (remedy string, kind error) {
 		return "", errors.ErrUnsupported
 	case ErrNotPermitted:
 		return "the process lacks the privilege, or the call is not allowed here, as inside a host callback", fs.ErrPermission
+	}
+	if remedy := v.fault(); remedy != "" {
+		return remedy, ErrContextLost
 	}
 	return v.remedy(), nil
 }
@@ -80,7 +87,13 @@ func (v Result) remedy() string {
 		return "a stream forked from the capture was not joined; make the first stream wait for it before ending"
 	case ErrStreamCaptureWrongThread:
 		return "only a capture in relaxed mode can end on another thread"
+	}
+	return ""
+}
 
+// fault describes a status that loses the context, and is empty for any other.
+func (v Result) fault() string {
+	switch v {
 	case ErrIllegalAddress:
 		return "a kernel used an address outside its memory" + findKernel
 	case ErrMisalignedAddress:

@@ -13,6 +13,7 @@ import (
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/kargs"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
 )
 
 // AllocNode allocates memory on each launch, always at the same address.
@@ -41,8 +42,7 @@ type AllocParams struct {
 // With no FreeNode in g, the memory stays after a launch, for any work to use. It
 // must be freed before the next launch, by a FreeNode in another graph or by
 // [InstantiateOptions.AutoFree]. It is freed for good once the graphs and
-// executables that use it are closed and their launches are done; if a stream uses
-// it too, name that with [core.Buffer.SetStream].
+// executables that use it are closed and the work on it is done.
 func (g *Graph) AddAlloc(p AllocParams, after ...Node) (AllocNode, error) {
 	n, err := g.add(cuda.GraphNodeTypeMemAlloc, p.describe, after)
 	return AllocNode{n}, err
@@ -69,7 +69,7 @@ func (p *AllocParams) describe(s *spec) error {
 		a.PoolProps.Location, s.placement.Device = cuda.MemLocation{Type: cuda.MemLocationTypeHost}, nil
 	case core.ManagedMemory:
 		a.PoolProps.AllocType = cuda.MemAllocationTypeManaged
-		return needDriver("managed memory in a graph", 13, 0) // every device can reach it
+		return core.RequireDriver(13, 0, "managed memory in a graph") // every device can reach it
 	default:
 		return fmt.Errorf("a graph cannot allocate %v memory", s.placement.Kind)
 	}
@@ -103,7 +103,9 @@ func (g *Graph) adoptAllocation(s *spec) error {
 		return err
 	}
 	g.family.raw.Hold()
-	g.kept = g.family.take(g.kept, life.Holds{bridge.Of[kargs.Object](buffer).Handle})
+	memory := bridge.Of[kargs.Object](buffer).Handle
+	memory.Use.Access = order.Lifetime
+	g.kept = g.family.take(g.kept, life.Holds{memory})
 	return buffer.Close() // held, so nothing is freed
 }
 
@@ -176,13 +178,13 @@ func (n AllocNode) Buffer() (*core.Buffer[byte], error) {
 // be the memory of an [AllocNode], of g or of a graph that is launched before g.
 func (g *Graph) AddFree(memory core.Memory, after ...Node) (FreeNode, error) {
 	n, err := g.add(cuda.GraphNodeTypeMemFree, func(s *spec) error {
-		buffer, err := s.hold(memory)
+		buffer, err := s.hold(memory, order.Lifetime)
 		if err != nil {
 			return err
 		}
 		owner, _ := buffer.Owner()
 		s.frees, _ = owner.(*allocation)
-		s.params.Free().Dptr = buffer.Ptr()
+		s.params.Free().Dptr = address(buffer)
 		return nil
 	}, after)
 	if errors.Is(err, cuda.ErrInvalidValue) {

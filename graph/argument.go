@@ -8,6 +8,7 @@ import (
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/kargs"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
 )
 
 type argumentLink = bridge.Link[kargs.Object]
@@ -47,6 +48,7 @@ func newArguments(values [][]byte, holds life.Holds) []any {
 	var strays life.Holds
 	for _, h := range holds {
 		h.Lent = true
+		h.Use.Access &^= order.ReadOnly // another kernel may write through the same pointer
 		found := h.Ref == argumentRef
 		for i, value := range values {
 			if h.Ref != argumentRef && mentions(value, h.Value) {

@@ -9,6 +9,7 @@ import (
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
 )
 
 // Builder adds to a capture, on one of its streams, what a stream has no call for.
@@ -64,18 +65,22 @@ type point struct {
 	edges  []cuda.GraphEdgeData
 }
 
-// here runs fn in the stream's context, with the graph locked. The caller is in open.
-func (b *Builder) here(fn func(*Graph, point) error) error {
-	return bridge.Submit(b.stream, nil, func(stream uintptr, _ bool) (err error) {
+// here runs fn in the stream's context, with the graph locked, after the branches
+// that uses conflict with. The caller is in open.
+func (b *Builder) here(fn func(*Graph, point) error, uses ...order.Use) error {
+	return bridge.WithQueue(b.stream, func(q bridge.Queue) error {
+		stream := cuda.Stream(bridge.HandleOf(b.stream).Value)
 		// Only a member's operations are run under this capture's lock.
-		p := point{member: b.recorder.member(cuda.Stream(stream)), stream: cuda.Stream(stream)}
+		p := point{member: b.recorder.member(stream), stream: stream}
 		if p.member == nil {
 			return errNotMember
 		}
-		if p.after, p.edges, err = b.recorder.tail(p.stream); err != nil {
-			return err
-		}
-		return fn(b.recorder.graph, p)
+		return q.Submit(uses, "", nil, func() (err error) {
+			if p.after, p.edges, err = b.recorder.tail(stream); err != nil {
+				return err
+			}
+			return fn(b.recorder.graph, p)
+		})
 	})
 }
 
@@ -87,6 +92,10 @@ func (b *Builder) add(kind cuda.GraphNodeType, describe func(*spec) error, added
 		defer s.dispose()
 		if err := describe(s); err != nil {
 			return err
+		}
+		var uses []order.Use
+		if s.child != nil {
+			s.child.eachHold(func(holds life.Holds) { uses = appendUses(uses, holds) })
 		}
 		return b.here(func(g *Graph, p point) error {
 			s.after, s.edges = p.after, p.edges
@@ -100,7 +109,7 @@ func (b *Builder) add(kind cuda.GraphNodeType, describe func(*spec) error, added
 				g.family.spoil(err)
 			}
 			return err
-		})
+		}, order.Compact(uses)...)
 	})
 	if err != nil {
 		return fmt.Errorf("add %s: %w", noun(kind), err)
@@ -136,10 +145,8 @@ func (b *Builder) LastKernel() (KernelNode, error) {
 }
 
 // Fork returns a builder with a new stream, whose work waits for what b has
-// recorded so far and may overlap with what b records next.
-//
-// A buffer is freed after the work of its own stream only, so Join the forks that
-// use one before closing it.
+// recorded so far and may overlap with what b records next, as far as they use
+// different memory or only read it.
 func (b *Builder) Fork() (fork *Builder, err error) {
 	err = b.open(func() error {
 		if err := b.here(func(*Graph, point) error { return nil }); err != nil {

@@ -13,7 +13,7 @@ import (
 
 // Mode says which calls the driver forbids during a capture, because a graph would
 // not repeat them. It is meant for other CUDA code in the process: this module's
-// calls are exempt, except one already under way as a Global capture begins.
+// calls are exempt.
 type Mode uint8
 
 // The modes. Those that forbid calls lock the goroutine to its thread.
@@ -51,6 +51,10 @@ var errNilFunction = errors.New("the function to capture is nil")
 // from a Go slice or a wait on the host, fails with [core.ErrCapturing] and does no
 // harm.
 //
+// Branches that use the same memory get the edges that streams would have waited
+// for. Until the capture ends, work outside it that would have to come after
+// recorded work fails with [core.ErrCapturing] too.
+//
 // A buffer from [core.Alloc] in the capture is allocated by each launch, and one
 // that is also closed in it is freed by each launch. One left open has its memory
 // from the first launch on; to launch again, use [InstantiateOptions.AutoFree].
@@ -65,8 +69,6 @@ func Capture(stream *core.Stream, record func(*Builder) error, options *CaptureO
 	if mode != cuda.StreamCaptureModeRelaxed {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		bridge.StrictCaptures.Add(1)
-		defer bridge.StrictCaptures.Add(-1)
 	}
 	err = bridge.WithQueue(stream, func(q bridge.Queue) (err error) {
 		if record == nil {
@@ -100,7 +102,7 @@ func captureRoot(stream *core.Stream, q bridge.Queue, mode cuda.StreamCaptureMod
 		g.handle = 0 // the driver destroys the graph of a capture that it cannot finish
 		return cuda.StreamEndCapture(stream, &g.handle)
 	}
-	err = (&recorder{graph: g}).run(stream, q, begin, end, record)
+	err = (&recorder{graph: g}).run(stream, q, nil, begin, end, record)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.failure != nil && !errors.Is(err, f.failure) {
@@ -155,7 +157,7 @@ func captureBody(body *Graph, outer *core.Stream, record func(*Builder) error) (
 		return err
 	}
 	return bridge.WithQueue(stream, func(q bridge.Queue) error {
-		return (&recorder{graph: body}).run(stream, q, begin, end, record)
+		return (&recorder{graph: body}).run(stream, q, bridge.Of[bridge.Stream](outer).Queue, begin, end, record)
 	})
 }
 

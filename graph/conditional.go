@@ -40,7 +40,7 @@ func (g *Graph) NewCondition(initial uint32) (c *Condition, err error) {
 }
 
 func (g *Graph) newCondition(ctx *core.Context, initial uint32) (*Condition, error) {
-	c := &Condition{family: g.family, ctx: ctx.Handle()}
+	c := &Condition{family: g.family, ctx: contextHandle(ctx)}
 	var handle cuda.GraphConditionalHandle
 	if err := cuda.GraphConditionalHandleCreate(&handle, g.handle, c.ctx, initial, cuda.GraphCondAssignDefault); err != nil {
 		return nil, fmt.Errorf("make a condition: %w", err)
@@ -59,7 +59,7 @@ func (c *Condition) state() *life.Handle {
 // Handle returns the driver's handle, to put in a struct or in memory, or 0 if the
 // graph is closed.
 func (c *Condition) Handle() cuda.GraphConditionalHandle {
-	return cuda.GraphConditionalHandle(c.state().Raw())
+	return cuda.GraphConditionalHandle(c.state().Expose())
 }
 
 // availableTo says why c cannot steer a new node of g in ctx, if it cannot.
@@ -67,7 +67,7 @@ func (c *Condition) availableTo(g *Graph, ctx *core.Context) error {
 	switch {
 	case c.family != g.family:
 		return errors.New("the condition belongs to another graph")
-	case c.ctx != ctx.Handle():
+	case c.ctx != contextHandle(ctx):
 		return errors.New("the condition belongs to another context")
 	case c.used:
 		return errors.New("the condition already steers a conditional; make one for each")
@@ -86,13 +86,13 @@ func describeConditional(c *Condition, control cuda.GraphConditionalNodeType, bo
 		case bodies < 1 || bodies > maxCases:
 			return fmt.Errorf("a switch has from 1 to %d cases, not %d", maxCases, bodies)
 		case control == cuda.GraphCondTypeSwitch:
-			err = needDriver("a switch", 12, 8)
+			err = core.RequireDriver(12, 8, "a switch")
 		case bodies > 1:
-			err = needDriver("an else branch", 12, 8)
+			err = core.RequireDriver(12, 8, "an else branch")
 		}
 		s.condition = c
 		*s.params.Conditional() = cuda.ConditionalNodeParams{
-			Handle: cuda.GraphConditionalHandle(c.state().Value), Type: control, Size: uint32(bodies), Ctx: s.ctx.Handle(),
+			Handle: cuda.GraphConditionalHandle(c.state().Value), Type: control, Size: uint32(bodies), Ctx: contextHandle(s.ctx),
 		}
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/kargs"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
 )
 
 // CopyNode copies memory.
@@ -38,15 +39,15 @@ var (
 )
 
 func (p *CopyParams) describe(s *spec) error {
-	dst, err := s.hold(p.Dst)
+	dst, err := s.hold(p.Dst, 0)
 	if err = cmp.Or(err, kargs.CheckDestination(p.Dst)); err != nil {
 		return fmt.Errorf("destination: %w", err)
 	}
-	src, err := s.hold(p.Src)
+	src, err := s.hold(p.Src, order.ReadOnly)
 	if err = cmp.Or(err, kargs.CheckSource(p.Src)); err != nil {
 		return fmt.Errorf("source: %w", err)
 	}
-	switch to, from := dst.Ptr(), src.Ptr(); {
+	switch to, from := address(dst), address(src); {
 	case dst.Len() != src.Len():
 		return fmt.Errorf("cannot copy %d bytes to %d; slice the longer side to match", src.Len(), dst.Len())
 	case dst.Len() == 0:
@@ -57,9 +58,9 @@ func (p *CopyParams) describe(s *spec) error {
 	if err := s.runIn(p.Context); err != nil {
 		return err
 	}
-	*s.params.Memcpy() = cuda.MemcpyNodeParams{CopyCtx: s.ctx.Handle(), CopyParams: cuda.Memcpy3DParams{
-		DstMemoryType: memoryType(dst), DstDevice: dst.Ptr(),
-		SrcMemoryType: memoryType(src), SrcDevice: src.Ptr(),
+	*s.params.Memcpy() = cuda.MemcpyNodeParams{CopyCtx: contextHandle(s.ctx), CopyParams: cuda.Memcpy3DParams{
+		DstMemoryType: memoryType(dst), DstDevice: address(dst),
+		SrcMemoryType: memoryType(src), SrcDevice: address(src),
 		WidthInBytes: uint64(dst.Len()), Height: 1, Depth: 1,
 	}}
 	return nil
@@ -107,10 +108,10 @@ func copyAddress(kind cuda.MemoryType, host unsafe.Pointer, device cuda.DevicePt
 }
 
 // memory lends size bytes at an address that v uses, or all from there on if size is zero.
-func (v *vertex) memory(address uint64, size int) (*core.Buffer[byte], error) {
+func (v *vertex) memory(at uint64, size int) (*core.Buffer[byte], error) {
 	for _, holds := range []life.Holds{v.holds, v.graph.kept} {
 		for one := range slices.Chunk(holds, 1) {
-			switch b := bridge.Lend[core.Buffer[byte]](one, address); {
+			switch b := bridge.Lend[core.Buffer[byte]](one, at); {
 			case b == nil || b.Len() < size:
 			case size == 0:
 				return b, nil
@@ -119,5 +120,5 @@ func (v *vertex) memory(address uint64, size int) (*core.Buffer[byte], error) {
 			}
 		}
 	}
-	return nil, fmt.Errorf("the node uses memory at %#x that was not given to it as a buffer: %w", address, errors.ErrUnsupported)
+	return nil, fmt.Errorf("the node uses memory at %#x that was not given to it as a buffer: %w", at, errors.ErrUnsupported)
 }

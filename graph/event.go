@@ -36,6 +36,7 @@ func describeEvent(event *core.Event) func(*spec) error {
 			return err
 		}
 		if s.params.Type == cuda.GraphNodeTypeEventRecord {
+			state.Ref.Expose() // core cannot see when a launch records it
 			s.params.EventRecord().Event = cuda.Event(state.Value)
 		} else {
 			s.params.EventWait().Event = cuda.Event(state.Value)

@@ -1,15 +1,17 @@
 package graph
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
-	"github.com/purecuda/purecuda/internal/hostfn"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
 )
 
 // Exec is a graph made ready to launch. With [InstantiateOptions.DeviceLaunch] it
@@ -19,7 +21,7 @@ type Exec struct {
 	executable *executable
 }
 
-// executable is the machinery of an Exec.
+// executable is the state of an Exec, and its [kargs.Encoder].
 type executable struct {
 	handle  cuda.GraphExec
 	origin  *family
@@ -27,13 +29,15 @@ type executable struct {
 	ctxHold life.Holds
 	options InstantiateOptions
 
+	// launches is written by each launch, so it knows which are not done.
+	launches order.Use
+	work     atomic.Pointer[launchWork] // changed under mu
+
 	mu    sync.Mutex
 	since uint64 // the origin's clock when its attributes were last taken over
-	// uses and callbacks have an entry for each node changed since the whole graph
-	// was last given, and one under nil for that graph.
-	uses      map[*vertex]holdSet
-	callbacks map[*vertex][]*hostfn.Func
-	latest    launchSite
+	// uses has an entry for each node changed since the whole graph was last given,
+	// and one under nil for that graph.
+	uses map[*vertex]holdSet
 }
 
 // InstantiateOptions configures an [Exec].
@@ -73,7 +77,7 @@ func (g *Graph) Instantiate(options *InstantiateOptions) (*Exec, error) {
 		return nil, err
 	}
 	defer g.release()
-	x := &executable{origin: g.family, ctx: g.family.ctx}
+	x := &executable{origin: g.family, ctx: g.family.ctx, launches: order.Whole()}
 	if options != nil {
 		x.options = *options
 	}
@@ -84,7 +88,8 @@ func (g *Graph) Instantiate(options *InstantiateOptions) (*Exec, error) {
 		return nil, err
 	}
 	e := &Exec{executable: x}
-	e.state().Ref = life.New(x.destroy)
+	e.state().Ref, e.state().Use = life.New(x.destroy), x.launches
+	bridge.State(&e.argumentLink).Encoder = x
 	err := g.in(x.ctx, func() error {
 		params := cuda.GraphInstantiateParams{Flags: uint64(x.options.flags())}
 		if err := cuda.GraphInstantiateWithParams(&x.handle, g.handle, &params); err != nil {
@@ -106,17 +111,29 @@ func (g *Graph) Instantiate(options *InstantiateOptions) (*Exec, error) {
 
 func (x *executable) destroy() (err error) {
 	defer x.ctxHold.Release()
-	x.mu.Lock() // waits for a relaunch in progress
-	handle := x.handle
-	x.mu.Unlock()
-	if handle != 0 {
+	if handle := x.handle; handle != 0 {
 		if err = destroyIn(x.ctx, func() error { return cuda.GraphExecDestroy(handle) }); err != nil {
 			err = fmt.Errorf("free executable graph %#x: %w", handle, err)
 		}
 	}
 	x.retireAll().finish()
-	x.latest.release()
 	return err
+}
+
+// Size implements [kargs.Encoder].
+func (x *executable) Size() int { return 8 }
+
+// Encode implements [kargs.Encoder]. A kernel that can launch the graph uses the
+// memory that the graph does.
+func (x *executable) Encode(dst []byte, holds *life.Holds) error {
+	binary.NativeEndian.PutUint64(dst, uint64(x.handle))
+	self := (*holds)[len(*holds)-1]
+	for _, use := range x.work.Load().uses {
+		self.Ref.Hold()
+		self.Use = use
+		*holds = append(*holds, self)
+	}
+	return nil
 }
 
 func (e *Exec) state() *life.Handle {
@@ -137,13 +154,12 @@ func (e *Exec) acquire() (*executable, error) {
 func (e *Exec) release() { e.state().Ref.Release() }
 
 // Close destroys the executable. It does not wait: launches already made still
-// run, and what they use is let go when they are done. To find out when that is,
-// the executable keeps the stream of its latest launch until now.
+// run, and what they use is let go when they are done.
 func (e *Exec) Close() error { return e.state().Close() }
 
 // Handle returns the driver's handle, or 0 if e is closed. A launch that other code
 // makes through it must be done before e is changed or closed.
-func (e *Exec) Handle() cuda.GraphExec { return cuda.GraphExec(e.state().Raw()) }
+func (e *Exec) Handle() cuda.GraphExec { return cuda.GraphExec(e.state().Expose()) }
 
 // ID returns the number by which profilers name the executable. It needs CUDA 13.1.
 func (e *Exec) ID() (id uint32, err error) {

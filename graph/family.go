@@ -13,7 +13,7 @@ import (
 
 // family is what a graph shares with the child graphs and bodies inside it.
 //
-// Locks are taken in this order: a context's bracket, a stream's gate, a family's
+// Locks are taken in this order: a green context's, a stream's, a family's
 // lock, an executable's lock. No hold is released under the last two, since that
 // can free memory on a stream.
 type family struct {
@@ -186,11 +186,6 @@ func (g *Graph) retire(dropped *life.Holds) {
 	g.gone, g.vertices, g.kept = true, vertices{}, nil
 }
 
-// needDriver refuses a feature that the driver is too old for.
-func needDriver(feature string, major, minor int) error {
-	version, err := core.CUDAVersion()
-	if err == nil && !version.AtLeast(major, minor) {
-		return fmt.Errorf("%s needs a driver with CUDA %d.%d, and this one has %v: %w", feature, major, minor, version, errors.ErrUnsupported)
-	}
-	return err
-}
+// contextHandle returns the handle of a held context. Unlike its Handle method, this
+// does not count as giving it to other code.
+func contextHandle(ctx *core.Context) cuda.Context { return cuda.Context(bridge.HandleOf(ctx).Value) }

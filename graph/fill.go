@@ -36,7 +36,7 @@ func (g *Graph) AddFill(p FillParams, after ...Node) (FillNode, error) {
 var errFillHost = errors.New("a GPU cannot fill ordinary host memory; use a pinned buffer or a callback")
 
 func (p *FillParams) describe(s *spec) error {
-	dst, err := s.hold(p.Dst)
+	dst, err := s.hold(p.Dst, 0)
 	if err = cmp.Or(err, kargs.CheckDestination(p.Dst)); err != nil {
 		return err
 	}
@@ -50,8 +50,8 @@ func (p *FillParams) describe(s *spec) error {
 		return fmt.Errorf("an ElementSize of %d is not 1, 2 or 4", element)
 	case p.Value&^elementMask(element) != 0:
 		return fmt.Errorf("the value %#x does not fit in an ElementSize of %d", p.Value, element)
-	case dst.Len()%element != 0 || dst.Ptr()%cuda.DevicePtr(element) != 0:
-		return fmt.Errorf("%d bytes at %#x are not whole, aligned elements of %d bytes", dst.Len(), dst.Ptr(), element)
+	case dst.Len()%element != 0 || address(dst)%cuda.DevicePtr(element) != 0:
+		return fmt.Errorf("%d bytes at %#x are not whole, aligned elements of %d bytes", dst.Len(), address(dst), element)
 	}
 	width, pitch, rows := dst.Len()/element, dst.Len(), 1
 	if p.Width != 0 || p.Pitch != 0 {
@@ -67,8 +67,8 @@ func (p *FillParams) describe(s *spec) error {
 		return err
 	}
 	*s.params.Memset() = cuda.MemsetNodeParamsV2{
-		Dst: dst.Ptr(), Value: p.Value, ElementSize: uint32(element),
-		Width: uint64(width), Pitch: uint64(pitch), Height: uint64(rows), Ctx: s.ctx.Handle(),
+		Dst: address(dst), Value: p.Value, ElementSize: uint32(element),
+		Width: uint64(width), Pitch: uint64(pitch), Height: uint64(rows), Ctx: contextHandle(s.ctx),
 	}
 	return nil
 }

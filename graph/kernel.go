@@ -56,7 +56,7 @@ func (p *KernelParams) describe(s *spec) error {
 		return fmt.Errorf("%s: %w", p.Kernel.Name(), err)
 	}
 	k, c := s.params.Kernel(), &s.config
-	k.Kern, k.Ctx, k.SharedMemBytes = cuda.Kernel(kernel.Value), s.ctx.Handle(), uint32(c.SharedMemory)
+	k.Kern, k.Ctx, k.SharedMemBytes = cuda.Kernel(kernel.Value), contextHandle(s.ctx), uint32(c.SharedMemory)
 	k.GridDimX, k.GridDimY, k.GridDimZ = uint32(c.Grid.X), uint32(c.Grid.Y), uint32(c.Grid.Z)
 	k.BlockDimX, k.BlockDimY, k.BlockDimZ = uint32(c.Block.X), uint32(c.Block.Y), uint32(c.Block.Z)
 	if len(s.Pointers) > 0 {
@@ -142,6 +142,6 @@ func (v *vertex) arguments(kernel *core.Kernel, pointers *unsafe.Pointer) ([]any
 		values[i] = slices.Clone(unsafe.Slice((*byte)(p), params[i].Size))
 	}
 	return newArguments(values, slices.DeleteFunc(slices.Clone(v.holds), func(h life.Handle) bool {
-		return h.Value == uint64(kernel.Handle()) || h.Value == uint64(v.context().Handle())
+		return h.Value == bridge.HandleOf(kernel).Value || h.Value == uint64(contextHandle(v.context()))
 	})), nil
 }

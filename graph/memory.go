@@ -42,24 +42,34 @@ func (m MemoryResource) Allocate(stream *core.Stream, size int) (cuda.DevicePtr,
 		if size <= 0 {
 			return fmt.Errorf("cannot allocate %d bytes", size)
 		}
-		// In a capture a pool only says where the memory is to be.
-		var pool cuda.MemoryPool
-		if err := m.do(func(dev cuda.Device) error { return cuda.DeviceGetDefaultMemPool(&pool, dev) }); err != nil {
+		pool, err := m.pool()
+		if err != nil {
 			return err
 		}
 		if !stream.Capturing() {
 			return errNotCapturing
 		}
-		address, err = q.Allocate(uintptr(pool), size)
+		address, err = q.Allocate(pool, size)
 		return err
 	})
 	return cuda.DevicePtr(address), err
 }
 
+// pool returns the device's default pool. In a capture a pool only says where the
+// memory is to be.
+func (m MemoryResource) pool() (uintptr, error) {
+	var pool cuda.MemoryPool
+	err := m.do(func(dev cuda.Device) error { return cuda.DeviceGetDefaultMemPool(&pool, dev) })
+	return uintptr(pool), err
+}
+
 // Free frees what Allocate returned: by a node of the graph if its capture goes on,
 // and otherwise in stream order.
-func (MemoryResource) Free(stream *core.Stream, ptr cuda.DevicePtr, _ int) error {
-	return bridge.WithQueue(stream, func(q bridge.Queue) error { return q.Free(uint64(ptr)) })
+func (m MemoryResource) Free(stream *core.Stream, ptr cuda.DevicePtr, size int) error {
+	return bridge.WithQueue(stream, func(q bridge.Queue) error {
+		pool, err := m.pool()
+		return errors.Join(err, q.Free(pool, uint64(ptr), size))
+	})
 }
 
 // MemoryUsage counts the bytes of a device's graph memory.

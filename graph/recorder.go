@@ -10,6 +10,7 @@ import (
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
 )
 
 // recorder is one capture, of a whole graph or of a body, and a [bridge.Recorder].
@@ -30,9 +31,11 @@ type member struct {
 	operations int
 }
 
-// run captures what record does. begin and end are called with the lock held.
-func (r *recorder) run(stream *core.Stream, q bridge.Queue, begin, end func(cuda.Stream) error, record func(*Builder) error) (err error) {
-	capture, err := q.BeginCapture(r, r.graph.body, func(stream uintptr) error { return begin(cuda.Stream(stream)) })
+// run captures what record does. begin and end are called with the lock held. For
+// a body, outer is the stream that has the conditional.
+func (r *recorder) run(stream *core.Stream, q, outer bridge.Queue, begin, end func(cuda.Stream) error, record func(*Builder) error) (err error) {
+	handle := cuda.Stream(bridge.HandleOf(stream).Value)
+	capture, err := q.BeginCapture(r, outer, func() error { return begin(handle) })
 	if err != nil {
 		return err
 	}
@@ -41,9 +44,9 @@ func (r *recorder) run(stream *core.Stream, q bridge.Queue, begin, end func(cuda
 		r.ending = true
 		r.Unlock()
 		r.calls.Wait()
-		err = errors.Join(err, capture.End(func(stream uintptr) error {
+		err = errors.Join(err, capture.End(func() error {
 			r.members.Clear()
-			return end(cuda.Stream(stream))
+			return end(handle)
 		}))
 		for _, fork := range r.forks {
 			err = errors.Join(err, fork.Close())
@@ -139,6 +142,7 @@ func (r *recorder) Adopt(buffer life.Handle) *life.Ref {
 		f.aliases = map[any]*alias{}
 	}
 	f.aliases[a.ref.Subject] = a
+	buffer.Use.Access = order.Lifetime
 	r.Keep(life.Holds{buffer})
 	_ = a.ref.Close() // held, so nothing is destroyed
 	f.raw.Hold()

@@ -11,6 +11,7 @@ import (
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/kargs"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
 )
 
 // spec is a node's work as the driver wants it. Adding a node, changing it and
@@ -59,9 +60,11 @@ func (s *spec) runIn(ctx *core.Context) (err error) {
 }
 
 // hold acquires memory, and returns its bytes.
-func (s *spec) hold(memory core.Memory) (*core.Buffer[byte], error) {
-	return kargs.Hold[*core.Buffer[byte]](&s.Holds, memory)
+func (s *spec) hold(memory core.Memory, access order.Access) (*core.Buffer[byte], error) {
+	return kargs.Hold[*core.Buffer[byte]](&s.Holds, memory, access)
 }
+
+func address(held *core.Buffer[byte]) cuda.DevicePtr { return kargs.Address[cuda.DevicePtr](held) }
 
 // noun names a kind of node in errors.
 func noun(kind cuda.GraphNodeType) string {

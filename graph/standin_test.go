@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -222,7 +223,7 @@ func TestGraphMemory(t *testing.T) {
 	require.NoError(t, g.Close())
 	r.launch(exec, 2)
 	require.NoError(t, errors.Join(exec.Close(), resource.Trim(), resource.ResetPeaks()))
-	assert.Empty(t, d.Live("Outstanding", "Graph"))
+	assert.Eventually(t, func() bool { return len(d.Live("Outstanding", "Graph")) == 0 }, 10*time.Second, time.Millisecond)
 }
 
 func TestWriteDOT(t *testing.T) {

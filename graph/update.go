@@ -71,7 +71,7 @@ func (e *Exec) set(n node, describe func(*spec) error) error {
 			if err := cuda.GraphExecNodeSetParams(x.handle, v.handle, &s.params); err != nil {
 				return err
 			}
-			holds := holdSet{}
+			var holds holdSet
 			holds.add(s.Holds)
 			if s.child != nil {
 				s.child.eachHold(holds.add)

@@ -12,11 +12,13 @@ import (
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/cthread"
+	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
 	"github.com/purecuda/purecuda/internal/plain"
 )
 
 // Map takes a registered buffer object from OpenGL and returns it as a buffer,
-// for work submitted to stream from now on. That work follows OpenGL's earlier
+// for work on any stream. That work follows OpenGL's earlier
 // commands. The object's size must be a whole number of T. Its address can differ
 // from one mapping to the next.
 //
@@ -88,32 +90,39 @@ func MapMipmap[T texture.Channel](stream *core.Stream, r *Resource) (*texture.Mi
 	})
 }
 
+// mapped is a buffer, an array or a mipmap.
+type mapped interface {
+	io.Closer
+	core.Resource
+}
+
 // mapTo maps r and has wrap make the result, which closes loan in the end.
-func mapTo[R io.Closer](stream *core.Stream, r *Resource, image bool, wrap func(in *core.Context, loan io.Closer) (R, error)) (result R, err error) {
-	err = r.withStream(stream, "mapping", func(s *heldStream) error {
+func mapTo[R mapped](stream *core.Stream, r *Resource, image bool, wrap func(in *core.Context, loan io.Closer) (R, error)) (result R, err error) {
+	err = r.withStream(stream, "mapping", func(s *bridge.Stream) error {
 		if err := r.checkMappable(image); err != nil {
 			return fmt.Errorf("map %v: %w", r.object, err)
 		}
 		m := &mapping{result: io.NopCloser(nil)}
-		mapped := false
-		err := explain(s.submit("mapping", func(stream cuda.Stream) error {
+		taken := false
+		err := explain(submit(s, "mapping", order.Use{}, func(stream cuda.Stream) error {
 			err := cuda.GraphicsMapResources(1, &r.handle, stream)
-			mapped = err == nil
+			taken = err == nil
 			return err
 		}))
-		if mapped {
+		if taken {
 			r.endOn(s)
 			r.thread = cthread.ID()
 			r.mapping.Store(m)
 		}
 		if err == nil {
-			result, err = wrap(s.context, &bridge.Loan{Return: func() error { return r.giveBack(m) }})
+			result, err = wrap(lent(s).Context(), &bridge.Loan{Return: func() error { return r.giveBack(m) }})
 		}
 		if err != nil {
 			m.unused = true
 			return errors.Join(fmt.Errorf("map %v: %w", r.object, err), r.unmapIfDue(byUser))
 		}
-		m.result = result
+		m.result, m.memory = result, bridge.HandleOf(result).Use
+		life.Warn(submit(s, "mapping", m.memory, func(cuda.Stream) error { return nil }))
 		return nil
 	})
 	return result, err

@@ -116,10 +116,10 @@ func register(in *core.Context, what object, options *Options, call func(*cuda.G
 	var holds life.Holds
 	defer holds.Release()
 	r := &Resource{object: what, dev: in.Device(), thread: cthread.ID()}
-	if r.scope, err = bridge.HoldScope(&holds, in); err != nil {
+	if r.driver, err = bridge.HoldContext(&holds, in); err != nil {
 		return nil, err
 	}
-	if err := r.scope.Create(
+	if err := r.driver.Create(
 		func() error { return call(&r.handle, flags) },
 		func() error { return cuda.GraphicsUnregisterResource(r.handle) },
 	); err != nil {

@@ -12,13 +12,14 @@ import (
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/cthread"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
 )
 
 // Resource is an OpenGL buffer or image that is registered with CUDA.
 type Resource struct {
 	object object
 	dev    *core.Device
-	scope  bridge.Scope
+	driver bridge.Context
 	handle cuda.GraphicsResource
 
 	// These change under mu, and can be read without it.
@@ -26,14 +27,15 @@ type Resource struct {
 	mapping atomic.Pointer[mapping] // nil while OpenGL has the object
 
 	mu           sync.Mutex
-	registration *life.Ref   // holds the context; nil once unregistered
-	stream       *heldStream // where the latest mapping ends; nil before the first
-	thread       int64       // where that mapping began, or else the registration
+	registration *life.Ref      // holds the context; nil once unregistered
+	stream       *bridge.Stream // where the latest mapping ends; nil before the first
+	thread       int64          // where that mapping began, or else the registration
 }
 
 // mapping is one period in which CUDA has the object. Resource.mu guards it.
 type mapping struct {
 	result io.Closer // the buffer, array or mipmap
+	memory order.Use // that one's
 	unused bool      // that and all its users are closed
 }
 
@@ -53,16 +55,15 @@ func (r *Resource) Handle() cuda.GraphicsResource {
 func (r *Resource) Mapped() bool { return r != nil && r.mapping.Load() != nil }
 
 // Unmap closes the mapped buffer, array or mipmap and gives the object back, so
-// that OpenGL's later commands follow the work submitted so far to stream. If
-// other streams use the object, make this one wait for them first. Unmap needs
-// the OpenGL context current.
+// that OpenGL's later commands follow the work submitted so far to stream, and the
+// work on the object on any other. Unmap needs the OpenGL context current.
 //
 // If the object is not mapped, the error matches [cuda.ErrNotMapped]. If a
 // texture, surface, level, retained buffer or graph still uses it, Unmap fails, and
 // closing the last of those unmaps it on stream.
 func (r *Resource) Unmap(stream *core.Stream) error {
 	var m *mapping
-	if err := r.withStream(stream, "unmapping", func(s *heldStream) error {
+	if err := r.withStream(stream, "unmapping", func(s *bridge.Stream) error {
 		if m = r.mapping.Load(); m == nil {
 			return fmt.Errorf("unmap %v: %w", r.object, cuda.ErrNotMapped)
 		}
@@ -104,15 +105,15 @@ func (r *Resource) Close() error {
 }
 
 // withStream runs use on an open resource, locked, with a stream of its device.
-func (r *Resource) withStream(stream *core.Stream, doing string, use func(*heldStream) error) error {
+func (r *Resource) withStream(stream *core.Stream, doing string, use func(*bridge.Stream) error) error {
 	if r == nil || !r.open.Load() {
 		return errClosed
 	}
-	s, err := hold(stream)
+	s, err := bridge.HoldStream(stream)
 	if err != nil {
 		return err
 	}
-	defer s.ref.Release()
+	defer s.Ref.Release()
 	switch {
 	case stream.Device() != r.dev:
 		return fmt.Errorf("the stream is on %v, and %v is registered with %v", stream.Device(), r.object, r.dev)
@@ -128,10 +129,10 @@ func (r *Resource) withStream(stream *core.Stream, doing string, use func(*heldS
 }
 
 // endOn makes s the stream that the mapping ends on.
-func (r *Resource) endOn(s *heldStream) {
-	s.ref.Hold()
+func (r *Resource) endOn(s *bridge.Stream) {
+	s.Ref.Hold()
 	if r.stream != nil {
-		r.stream.ref.Release()
+		r.stream.Ref.Release()
 	}
 	r.stream = s
 }
@@ -167,10 +168,10 @@ func (r *Resource) catchUp(by caller) error {
 		return err
 	}
 	s := r.stream
-	s.ref.Hold()
-	defer s.ref.Release()
+	s.Ref.Hold()
+	defer s.Ref.Release()
 	r.mu.Unlock()
-	return s.queue.After(func() error { return r.catchUp(byRelease) })
+	return s.Queue.After(func() error { return r.catchUp(byRelease) })
 }
 
 // canRetry reports whether a call failed only for its time or its thread.
@@ -223,7 +224,7 @@ func (r *Resource) unmapIfDue(by caller) error {
 	}
 	err := r.checkThread(by)
 	if err == nil {
-		err = explain(r.stream.submit("unmapping", func(stream cuda.Stream) error {
+		err = explain(submit(r.stream, "unmapping", m.memory, func(stream cuda.Stream) error {
 			err := cuda.GraphicsUnmapResources(1, &r.handle, stream)
 			// An earlier try may have done the job and failed all the same.
 			if err == nil || errors.Is(err, cuda.ErrNotMapped) {
@@ -252,13 +253,13 @@ func (r *Resource) unregisterIfDue(by caller) error {
 	}
 	if err == nil && r.stream != nil {
 		// The driver does not promise to wait for kernels itself.
-		err = bridge.Settle(r.stream.queue, nil, notCapturable("unregistering"))
+		err = r.stream.Queue.Wait()
 	}
 	if !canRetry(err) {
 		// There is one try: the driver crashes on a handle that it has failed to unregister.
-		err = errors.Join(err, explain(r.scope.Do(func() error { return cuda.GraphicsUnregisterResource(r.handle) })))
+		err = errors.Join(err, explain(r.driver.Do(func() error { return cuda.GraphicsUnregisterResource(r.handle) })))
 		if r.stream != nil {
-			r.stream.ref.Release()
+			r.stream.Ref.Release()
 		}
 		err = errors.Join(err, r.registration.Close())
 		r.registration, r.stream = nil, nil

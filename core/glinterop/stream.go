@@ -5,39 +5,27 @@ import (
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
 )
-
-// heldStream is a stream that works while ref is held, whoever closes it.
-type heldStream struct {
-	ref     *life.Ref
-	queue   bridge.Queue
-	context *core.Context
-}
-
-// hold adds a hold that the caller gives up with ref.Release.
-func hold(stream *core.Stream) (*heldStream, error) {
-	state := bridge.Of[bridge.Stream](stream)
-	if state == nil {
-		return nil, life.Closed("stream")
-	}
-	if err := state.Acquire("stream"); err != nil {
-		return nil, err
-	}
-	return &heldStream{state.Ref, state.Queue, stream.Context()}, nil
-}
 
 func notCapturable(doing string) error {
 	return bridge.NotCapturable(doing+" an OpenGL object", "map it before the capture and unmap it after")
 }
 
-// submit runs op, which a graph cannot record, with the stream's context current.
-func (s *heldStream) submit(doing string, op func(cuda.Stream) error) error {
-	return s.context.Do(func() error {
-		return s.queue.Submit(nil, func(stream uintptr, capturing bool) error {
-			if capturing {
-				return notCapturable(doing)
-			}
-			return op(cuda.Stream(stream))
-		})
-	})
+// lent returns a held stream as one that works whoever closes it.
+func lent(s *bridge.Stream) *core.Stream { return s.Queue.Stream().(*core.Stream) }
+
+// submit runs enqueue, which a graph cannot record, on a held stream. It comes after
+// all work on memory, and before any that follows.
+func submit(s *bridge.Stream, doing string, memory order.Use, enqueue func(cuda.Stream) error) error {
+	op, err := lent(s).Begin()
+	if err != nil {
+		return err
+	}
+	defer op.End()
+	if op.Capturing() {
+		return notCapturable(doing)
+	}
+	op.Use(bridge.Resource(life.Handle{Ref: s.Ref, Use: memory.With(order.Lifetime)}))
+	return op.Do(enqueue)
 }

@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/internal/unsupported"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/life"
 )
@@ -33,7 +34,7 @@ func holdManaged(holds *life.Holds, m core.Memory) (span, error) {
 	if b.Placement().Kind != core.ManagedMemory {
 		return span{}, fmt.Errorf("%v is not managed; allocate it from Managed or a managed pool", b)
 	}
-	return span{b.Ptr(), b.Len()}, nil
+	return spanOf(b), nil
 }
 
 // target resolves a location that managed memory is to be at or mapped from.
@@ -48,7 +49,7 @@ func (l Location) target() (Location, error) {
 func needConcurrentAccess(dev *core.Device) error {
 	properties, err := dev.Properties()
 	if err == nil && !properties.ConcurrentManagedAccess {
-		return unsupported("%v has no concurrent managed access, so it takes no advice or prefetches", dev)
+		return unsupported.Errorf("%v has no concurrent managed access, so it takes no advice or prefetches", dev)
 	}
 	return err
 }

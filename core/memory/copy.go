@@ -7,10 +7,13 @@ import (
 	"slices"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/internal/unsupported"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/kargs"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/option"
+	"github.com/purecuda/purecuda/internal/order"
 )
 
 // SourceOrder says when a copy may read its source.
@@ -84,7 +87,7 @@ func CopyBatch(stream *core.Stream, batch []Transfer, options *CopyOptions) erro
 	defer holds.Release()
 	var plan copyPlan
 	for i, t := range batch {
-		if err := plan.add(&holds, t, orZero(cmp.Or(t.Options, options))); err != nil {
+		if err := plan.add(&holds, t, option.OrZero(cmp.Or(t.Options, options))); err != nil {
 			return fmt.Errorf("copy %d of %d: %w", i+1, len(batch), err)
 		}
 	}
@@ -97,11 +100,11 @@ func CopyBatch(stream *core.Stream, batch []Transfer, options *CopyOptions) erro
 	}
 	switch {
 	case !version.AtLeast(12, 8):
-		err = needDriver(12, 8, "reading a copy's source during the call")
-	case stream.Handle() == cuda.StreamLegacy:
-		err = unsupported("the legacy stream cannot read a copy's source during the call; make a stream with NewStream")
+		err = core.RequireDriver(12, 8, "reading a copy's source during the call")
+	case isLegacy(stream):
+		err = unsupported.Errorf("the legacy stream cannot read a copy's source during the call; make a stream with NewStream")
 	default:
-		err = submit(stream, errBatchInCapture, func(handle cuda.Stream) error { return plan.run(handle, version) })
+		err = submitBatch(stream, holds, errBatchInCapture, func(handle cuda.Stream) error { return plan.run(handle, version) })
 		if !errors.Is(err, errBatchInCapture) {
 			return err
 		}
@@ -136,7 +139,7 @@ func (p *copyPlan) add(holds *life.Holds, t Transfer, options CopyOptions) error
 	if err = cmp.Or(err, kargs.CheckDestination(t.Dst)); err != nil {
 		return fmt.Errorf("destination: %w", err)
 	}
-	src, err := hold(holds, t.Src)
+	src, err := kargs.Hold[*core.Buffer[byte]](holds, t.Src, order.ReadOnly)
 	if err = cmp.Or(err, kargs.CheckSource(t.Src)); err != nil {
 		return fmt.Errorf("source: %w", err)
 	}
@@ -149,7 +152,7 @@ func (p *copyPlan) add(holds *life.Holds, t Transfer, options CopyOptions) error
 	}
 	p.attributes.add(len(p.copies), attributes)
 	p.copies = append(p.copies, plannedCopy{dst, src, len(*holds) / 2})
-	p.dsts, p.srcs, p.sizes = append(p.dsts, dst.Ptr()), append(p.srcs, src.Ptr()), append(p.sizes, uint64(dst.Len()))
+	p.dsts, p.srcs, p.sizes = append(p.dsts, spanOf(dst).start), append(p.srcs, spanOf(src).start), append(p.sizes, uint64(dst.Len()))
 	p.duringCall = p.duringCall || options.SourceOrder == DuringCall
 	return nil
 }

@@ -226,3 +226,11 @@ func DescribeChunks(chunks []Chunk, size int) (*Descriptor, error) {
 	}
 	return describeCopies(r, files...)
 }
+
+// during prefixes err, if there is one, with what was being done.
+func during(what string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", what, err)
+}

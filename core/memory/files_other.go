@@ -5,10 +5,12 @@ package memory
 import (
 	"net"
 	"os"
+
+	"github.com/purecuda/purecuda/core/internal/unsupported"
 )
 
 // errNoSharing is why this system cannot share memory between processes, if it cannot.
-var errNoSharing = unsupported("sharing memory between processes needs Linux")
+var errNoSharing = unsupported.Errorf("sharing memory between processes needs Linux")
 
 func adopt(fd int) *os.File { return os.NewFile(uintptr(fd), "CUDA memory") }
 

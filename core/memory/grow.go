@@ -6,8 +6,13 @@ import (
 	"math"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/internal/mempool"
 	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/internal/bridge"
+	"github.com/purecuda/purecuda/internal/kargs"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/option"
+	"github.com/purecuda/purecuda/internal/order"
 	"github.com/purecuda/purecuda/internal/plain"
 )
 
@@ -21,8 +26,8 @@ type GrowOptions struct {
 // which came from a [Virtual] resource. Nothing is copied, work on b may still be
 // running, and the further elements are uninitialised.
 //
-// b stays open. The caller closes both, and the memory is freed after the last;
-// the result is freed on stream. Growing b again reaches the same added memory.
+// b stays open. The caller closes both, and the memory is freed after the last.
+// The garbage collector does not close the result. Growing b again reaches the same added memory.
 //
 // The address stays the same within [VirtualOptions.Reserve], and beyond it if
 // the addresses that follow are free. Otherwise the memory is mapped at a second
@@ -55,12 +60,16 @@ func Grow[T any](stream *core.Stream, b *core.Buffer[T], n int, options *GrowOpt
 		return core.AllocFrom[T](stream, v, 0)
 	}
 	access := v.access
-	if changed := orZero(options).Access; changed != nil {
+	if changed := option.OrZero(options).Access; changed != nil {
 		if access, err = initialAccess(v.dev, v.at, changed); err != nil {
 			return nil, err
 		}
 	}
-	ptr, err := v.grow(old.Ptr(), n*element, access)
+	var ptr cuda.DevicePtr
+	err = mempool.Retry(func() (err error) {
+		ptr, err = v.grow(spanOf(old).start, n*element, access)
+		return err
+	})
 	if errors.Is(err, core.ErrOutOfMemory) {
 		free, _ := v.dev.FreeMemory() // zero is as near the truth as can be had
 		return nil, &core.OutOfMemoryError{Size: n * element, Placement: v.Placement(), Free: free, Err: err}
@@ -72,6 +81,9 @@ func Grow[T any](stream *core.Stream, b *core.Buffer[T], n int, options *GrowOpt
 	if err != nil {
 		return nil, errors.Join(err, v.release(ptr))
 	}
+	// Work on either buffer is ordered with that on the other, at whatever address.
+	from, to := bridge.Of[kargs.Object](grown).Use, holds[0].Use
+	order.Merge(from.History, to.History, to.Start-from.Start)
 	return grown, nil
 }
 
@@ -130,7 +142,7 @@ func (v *Virtual) grow(base cuda.DevicePtr, size int, access []cuda.MemAccessDes
 func spaceOf(b *core.Buffer[byte]) (*space, error) {
 	resource, _ := b.Resource()
 	if v, ok := resource.(*Virtual); ok {
-		return v.spaceAround(b.Ptr())
+		return v.spaceAround(spanOf(b).start)
 	}
 	owner, _ := b.Owner()
 	if imported, ok := owner.(*importedSpace); ok {

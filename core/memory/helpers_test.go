@@ -236,15 +236,16 @@ func (r *recorder) Record(_ uintptr, uses life.Holds) {
 func captured(t *testing.T, s *core.Stream, work func()) []cuda.DevicePtr {
 	t.Helper()
 	var graph cuda.Graph
-	begin := func(h uintptr) error { return cuda.StreamBeginCapture(cuda.Stream(h), cuda.StreamCaptureModeRelaxed) }
-	end := func(h uintptr) error { return cuda.StreamEndCapture(cuda.Stream(h), &graph) }
+	h := cuda.Stream(bridge.HandleOf(s).Value)
+	begin := func() error { return cuda.StreamBeginCapture(h, cuda.StreamCaptureModeRelaxed) }
+	end := func() error { return cuda.StreamEndCapture(h, &graph) }
 	if fake != nil {
-		begin = func(uintptr) error { return nil }
+		begin = func() error { return nil }
 		end = begin
 	}
 	r := new(recorder)
 	require.NoError(t, bridge.WithQueue(s, func(q bridge.Queue) (err error) {
-		capture, err := q.BeginCapture(r, false, begin)
+		capture, err := q.BeginCapture(r, nil, begin)
 		if err != nil {
 			return err
 		}

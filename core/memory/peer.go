@@ -9,6 +9,7 @@ import (
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/internal/relaxed"
+	"github.com/purecuda/purecuda/core/internal/unsupported"
 	"github.com/purecuda/purecuda/cuda"
 )
 
@@ -50,7 +51,7 @@ func changePeerAccess(dev, peer *core.Device, already cuda.Result, change func(c
 func checkPeer(dev, owner *core.Device) error {
 	can, err := dev.CanAccessPeer(owner)
 	if err == nil && !can {
-		return unsupported("%v cannot reach the memory of %v; copy between them instead", dev, owner)
+		return unsupported.Errorf("%v cannot reach the memory of %v; copy between them instead", dev, owner)
 	}
 	return err
 }
@@ -190,4 +191,21 @@ func (d *driverPool) revokePeers() error {
 		}
 		return err
 	})
+}
+
+// inPrimary runs fn in the device's primary context.
+func inPrimary(dev *core.Device, fn func() error) error {
+	c, err := dev.Context()
+	if err != nil {
+		return err
+	}
+	return c.Do(fn)
+}
+
+// started reports whether the device's primary context exists.
+func started(dev *core.Device) (bool, error) {
+	var flags uint32
+	var active int32
+	err := cuda.DevicePrimaryCtxGetState(dev.Handle(), &flags, &active)
+	return active != 0, err
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/internal/option"
 	"github.com/purecuda/purecuda/internal/plain"
 )
 
@@ -50,7 +51,7 @@ func Pin[T any](stream *core.Stream, s []T, options *PinOptions) (*core.Buffer[T
 		return core.Wrap[T](0, 0, &wrap)
 	}
 	flags := uint32(cuda.MemHostRegisterPortable | cuda.MemHostRegisterDeviceMap)
-	if orZero(options).ReadOnly {
+	if option.OrZero(options).ReadOnly {
 		flags |= cuda.MemHostRegisterReadOnly
 	}
 	r, err := register(dev, plain.Bytes(s), flags)

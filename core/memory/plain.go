@@ -6,7 +6,10 @@ import (
 	"unsafe"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/internal/mempool"
+	"github.com/purecuda/purecuda/core/internal/unsupported"
 	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/ffi"
 	"github.com/purecuda/purecuda/internal/life"
 )
@@ -15,9 +18,9 @@ import (
 // straight from the driver. It works on every device, and every device can reach
 // it. [core.Buffer.Host] can be used as soon as a buffer is allocated.
 //
-// Allocating is slow, and closing a buffer waits for its stream and may wait for
+// Allocating is slow, and closing a buffer waits for its work and may wait for
 // the whole device. Keep such buffers, or use [NewPinnedPool].
-func Pinned() core.MemoryResource { return unpooled(core.PinnedMemory) }
+func Pinned() core.MemoryResource { return unpooled{kind: core.PinnedMemory} }
 
 // Managed returns the resource of managed memory that takes each buffer straight
 // from the driver. It is as slow as [Pinned], and works where [NewManagedPool]
@@ -26,18 +29,23 @@ func Pinned() core.MemoryResource { return unpooled(core.PinnedMemory) }
 // Without [core.Properties.ConcurrentManagedAccess], as on Windows, the host must
 // not touch any managed memory while any kernel runs. The first allocation on
 // such a device says so to the [core.SetWarningHandler].
-func Managed() core.MemoryResource { return unpooled(core.ManagedMemory) }
+func Managed() core.MemoryResource { return unpooled{kind: core.ManagedMemory} }
 
 // unpooled is pinned or managed memory in the primary context of the stream's
 // device, which outlives every buffer.
-type unpooled core.MemoryKind
+type unpooled struct {
+	unpooledResource
+	kind core.MemoryKind
+}
 
-func (u unpooled) Placement() core.Placement { return core.Placement{Kind: core.MemoryKind(u)} }
+type unpooledResource = bridge.Unpooled
 
-func (u unpooled) managed() bool { return core.MemoryKind(u) == core.ManagedMemory }
+func (u unpooled) Placement() core.Placement { return core.Placement{Kind: u.kind} }
+
+func (u unpooled) managed() bool { return u.kind == core.ManagedMemory }
 
 func (u unpooled) Allocate(stream *core.Stream, size int) (cuda.DevicePtr, error) {
-	if err := errors.Join(checkSize(size), checkStream(stream)); err != nil {
+	if err := errors.Join(mempool.CheckSize(size), checkStream(stream)); err != nil {
 		return 0, err
 	}
 	dev := stream.Device()
@@ -62,7 +70,9 @@ func (u unpooled) Allocate(stream *core.Stream, size int) (cuda.DevicePtr, error
 }
 
 func (u unpooled) Free(stream *core.Stream, ptr cuda.DevicePtr, _ int) error {
-	return after(stream, func() error { return u.free(stream.Device(), ptr) })
+	return after(stream, func() error {
+		return mempool.Unpooled(func() error { return u.free(stream.Device(), ptr) })
+	})
 }
 
 func (u unpooled) free(dev *core.Device, ptr cuda.DevicePtr) error {
@@ -81,7 +91,7 @@ func checkManaged(dev *core.Device) error {
 	case err != nil:
 		return err
 	case !properties.ManagedMemory:
-		return unsupported("%v has no managed memory", dev)
+		return unsupported.Errorf("%v has no managed memory", dev)
 	case !properties.ConcurrentManagedAccess:
 		warnedOfExclusiveAccess.Do(func() {
 			life.Warn(errors.New(dev.String() + " has no concurrent managed access: touching managed memory from the host while any kernel runs crashes the process"))

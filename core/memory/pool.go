@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/internal/mempool"
 	"github.com/purecuda/purecuda/core/internal/relaxed"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
@@ -13,7 +14,8 @@ import (
 )
 
 // Pool is a [core.MemoryResource] that allocates and frees in stream order and
-// keeps freed memory for reuse, so that neither waits. See [NewDevicePool],
+// keeps freed memory for reuse, so that neither waits. What it has not needed for
+// ten seconds goes back to the driver. See [NewDevicePool],
 // [NewPinnedPool] and [NewManagedPool].
 //
 // In a graph capture, a device pool that is not shareable allocates memory that
@@ -40,6 +42,7 @@ func (d *driverPool) open(release func() error) *Pool {
 }
 
 func (d *driverPool) destroy() error {
+	mempool.Forget(d.handle)
 	err := errors.Join(d.revokePeers(), relaxed.Do(func() error { return cuda.MemPoolDestroy(d.handle) }))
 	return during(fmt.Sprintf("free pool %#x", d.handle), err)
 }
@@ -66,7 +69,7 @@ func (p *Pool) use(fn func(*driverPool) error) error {
 func (p *Pool) Close() error { return p.state().Close() }
 
 // Handle returns the driver's handle, or 0 if p is closed.
-func (p *Pool) Handle() cuda.MemoryPool { return cuda.MemoryPool(p.state().Raw()) }
+func (p *Pool) Handle() cuda.MemoryPool { return cuda.MemoryPool(p.state().Expose()) }
 
 func (p *Pool) about() *driverPool {
 	if p == nil || p.driver == nil {
@@ -124,12 +127,12 @@ func (d *driverPool) admit(stream *core.Stream, size int) error {
 	if err := d.checkReach(stream.Device()); err != nil {
 		return err
 	}
-	return checkSize(size)
+	return mempool.CheckSize(size)
 }
 
 // Free implements [core.MemoryResource]. It takes only what [Pool.Allocate]
 // returned, also after Close.
-func (p *Pool) Free(stream *core.Stream, ptr cuda.DevicePtr, _ int) error {
+func (p *Pool) Free(stream *core.Stream, ptr cuda.DevicePtr, size int) error {
 	if !p.state().Usable() && (p == nil || p.live.Load() <= 0) {
 		return life.Closed("pool")
 	}
@@ -144,7 +147,7 @@ func (p *Pool) Free(stream *core.Stream, ptr cuda.DevicePtr, _ int) error {
 			return p.freeShared(q, ptr, stream.Device())
 		}
 		defer p.handle.Ref.Release()
-		return q.Free(uint64(ptr))
+		return q.Free(uintptr(p.driver.handle), uint64(ptr), size)
 	})
 }
 

@@ -259,10 +259,11 @@ func TestPoolArguments(t *testing.T) {
 	pool := devicePool(t, false)
 	assert.ErrorContains(t, errOf(pool.Allocate(s, 0)), "0 bytes")
 	assert.ErrorContains(t, pool.Free(s, 0x1000, 1), "not in a live allocation")
-	fake.Fail("cuMemAllocFromPoolAsync", cuda.ErrInvalidValue)
+	fake.FailAlways("cuMemAllocFromPoolAsync", cuda.ErrInvalidValue)
 	_, err := core.AllocFrom[byte](s, pool, 1)
 	assert.ErrorIs(t, err, cuda.ErrInvalidValue)
 	assert.NotErrorIs(t, err, core.ErrOutOfMemory)
+	fake.Heal()
 
 	sharedOnDevice := devicePool(t, true)
 	captured(t, s, func() {
@@ -326,7 +327,7 @@ func TestCostOfAllocateAndClose(t *testing.T) {
 			t.Fatal(err)
 		}
 	}), 3.0, "allocations in Go, with leak tracking")
-	assert.Equal(t, 2*100, fake.Count(""), "driver calls")
+	assert.Equal(t, 2*100, fake.Count("")-fake.Count("cuThreadExchangeStreamCaptureMode"), "driver calls, each in relaxed mode")
 }
 
 func BenchmarkGPUPoolAllocateAndClose(b *testing.B) {

@@ -97,8 +97,8 @@ func (p *Pool) ReleaseThreshold() (bytes int, err error) {
 }
 
 // SetReleaseThreshold lets the driver give the pool's unused memory back to the
-// system while the pool has more than this many bytes. A new pool has
-// [math.MaxInt], and so keeps it all until [Pool.Trim].
+// system while the pool has more than this many bytes. It replaces the default, which is to
+// give back what has been unused for ten seconds; [math.MaxInt] keeps all of it.
 func (p *Pool) SetReleaseThreshold(bytes int) error {
 	return p.manage(func(pool cuda.MemoryPool) error {
 		if bytes < 0 {

@@ -8,8 +8,10 @@ import (
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/internal/mempool"
 	"github.com/purecuda/purecuda/core/internal/relaxed"
+	"github.com/purecuda/purecuda/core/internal/unsupported"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/option"
 )
 
 // PoolOptions configures a new device or pinned [Pool].
@@ -29,7 +31,7 @@ func NewDevicePool(dev *core.Device, options *PoolOptions) (*Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	return d.create(orZero(options))
+	return d.create(option.OrZero(options))
 }
 
 // NewPinnedPool returns a new pool of page-locked host memory, which the caller
@@ -40,7 +42,7 @@ func NewDevicePool(dev *core.Device, options *PoolOptions) (*Pool, error) {
 // it is shareable or the driver is older than CUDA 13.0; OnHost then stands for
 // the node nearest device 0.
 func NewPinnedPool(at Location, options *PoolOptions) (*Pool, error) {
-	o := orZero(options)
+	o := option.OrZero(options)
 	d, err := planPinnedPool(at, o.Shareable)
 	if err != nil {
 		return nil, err
@@ -72,14 +74,14 @@ func CurrentDevicePool(dev *core.Device) (*Pool, error) {
 		if err := cuda.DeviceGetMemPool(&d.handle, dev.Handle()); err != nil {
 			return err
 		}
-		return mempool.KeepFreed(d.handle)
+		return mempool.Manage(d.handle)
 	})
 }
 
 // CurrentPinnedPool returns the pinned pool that the driver keeps for a location,
 // with its attributes as they are. It needs CUDA 13.0, and no Close.
 func CurrentPinnedPool(at Location) (*Pool, error) {
-	if err := needDriver(13, 0, "the driver's own pinned pool, unlike NewPinnedPool,"); err != nil {
+	if err := core.RequireDriver(13, 0, "the driver's own pinned pool, unlike NewPinnedPool,"); err != nil {
 		return nil, err
 	}
 	d, err := planPinnedPool(at, false)
@@ -110,7 +112,7 @@ func planDevicePool(dev *core.Device) (*driverPool, error) {
 		return nil, err
 	}
 	if !properties.MemoryPoolsSupported {
-		return nil, unsupported("%v has no memory pools; use Device.UnpooledMemory", dev)
+		return nil, unsupported.Errorf("%v has no memory pools; use Device.UnpooledMemory", dev)
 	}
 	at := OnDevice(dev)
 	return &driverPool{placement: at.placement(), at: at}, nil
@@ -154,7 +156,7 @@ func planPinnedPool(at Location, needsNode bool) (*driverPool, error) {
 		}
 	}
 	if len(d.reachable) == 0 {
-		return nil, unsupported("no device supports a pinned pool on %v; use Pinned", at)
+		return nil, unsupported.Errorf("no device supports a pinned pool on %v; use Pinned", at)
 	}
 	return d, nil
 }
@@ -162,7 +164,7 @@ func planPinnedPool(at Location, needsNode bool) (*driverPool, error) {
 // checkReach refuses a device for which the driver would give unusable memory.
 func (d *driverPool) checkReach(dev *core.Device) error {
 	if d.placement.Kind == core.PinnedMemory && !slices.Contains(d.reachable, dev) {
-		return unsupported("%v does not support a pinned pool on %v; use Pinned", dev, d.at)
+		return unsupported.Errorf("%v does not support a pinned pool on %v; use Pinned", dev, d.at)
 	}
 	return nil
 }
@@ -172,7 +174,7 @@ func planManagedPool(preferred Location) (*driverPool, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := needDriver(13, 0, "a managed pool, unlike Managed,"); err != nil {
+	if err := core.RequireDriver(13, 0, "a managed pool, unlike Managed,"); err != nil {
 		return nil, err
 	}
 	for _, dev := range devices {
@@ -181,7 +183,7 @@ func planManagedPool(preferred Location) (*driverPool, error) {
 			return nil, err
 		}
 		if !properties.MemoryPoolsSupported || !properties.ConcurrentManagedAccess {
-			return nil, unsupported("a managed pool needs pools and concurrent managed access on every device, which %v lacks; use Managed", dev)
+			return nil, unsupported.Errorf("a managed pool needs pools and concurrent managed access on every device, which %v lacks; use Managed", dev)
 		}
 	}
 	at, err := preferred.fixed()
@@ -237,7 +239,7 @@ func (d *driverPool) create(o PoolOptions) (*Pool, error) {
 			}
 			return err
 		}
-		if err := mempool.KeepFreed(d.handle); err != nil {
+		if err := mempool.Manage(d.handle); err != nil {
 			return err
 		}
 		if err := d.grant(d.reachable); err != nil || !o.Shareable {

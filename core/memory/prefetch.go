@@ -6,9 +6,12 @@ import (
 	"os"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/internal/unsupported"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
+	"github.com/purecuda/purecuda/internal/kargs"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
 )
 
 // Migration is one step of [Migrate]. It needs To, Discard or both.
@@ -77,16 +80,16 @@ func Migrate(stream *core.Stream, batch []Migration) error {
 			return fmt.Errorf("buffer %d of %d: %w", i+1, len(batch), err)
 		}
 	}
-	return submit(stream, errMigrateInCapture, func(handle cuda.Stream) error { return plan.run(handle, noBatches == nil) })
+	return submitBatch(stream, holds, errMigrateInCapture, func(handle cuda.Stream) error { return plan.run(handle, noBatches == nil) })
 }
 
 // checkMigrationBatches returns why the driver's batch calls, which are its only
 // way to discard, cannot be used.
 func checkMigrationBatches(stream *core.Stream) error {
-	if stream.Handle() == cuda.StreamLegacy {
-		return unsupported("the legacy stream cannot discard; make a stream with NewStream")
+	if isLegacy(stream) {
+		return unsupported.Errorf("the legacy stream cannot discard; make a stream with NewStream")
 	}
-	if err := needDriver(13, 0, "discarding"); err != nil {
+	if err := core.RequireDriver(13, 0, "discarding"); err != nil {
 		return err
 	}
 	devices, err := core.Devices()
@@ -127,6 +130,11 @@ type migrationPlan struct{ discards, prefetches, both ranges }
 func (p *migrationPlan) add(holds *life.Holds, m Migration) error {
 	s, err := holdManaged(holds, m.Memory)
 	if err != nil {
+		return err
+	}
+	if !m.Discard { // moving pages leaves their contents alone
+		(*holds)[len(*holds)-1].Use.Access |= order.ReadOnly
+	} else if err := kargs.CheckDestination(m.Memory.AsBytes()); err != nil {
 		return err
 	}
 	to, err := m.To.target()

@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
 	"github.com/purecuda/purecuda/internal/plain"
 )
 
@@ -40,16 +42,19 @@ func withDescriptor(f *os.File, fn func(fd uintptr) error) error {
 // caller closes the result. The buffer comes from a shareable [Pool] or a
 // [Virtual] with Sharing, or was itself imported from a pool.
 //
-// The importer must not touch the memory before the allocation has run here: wait
-// for the stream first, or share an event. A pool's buffer must stay open here
-// until every importer has closed its own or ended. Virtual memory lasts while
-// any process maps it or holds its files.
+// It waits for the allocation and for the work so far that writes the buffer, so
+// the importer can read it at once. To order later work, share an event. A pool's
+// buffer must stay open here until every importer has closed its own or ended.
+// Virtual memory lasts while any process maps it or holds its files.
 func ExportBuffer(m core.Memory) (*Descriptor, error) {
 	var holds life.Holds
 	defer holds.Release()
 	b, err := hold(&holds, m)
 	if err != nil {
 		return nil, err
+	}
+	if err := holds[0].Use.With(order.ReadOnly).Wait(context.Background()); err != nil {
+		return nil, during("export a buffer", err)
 	}
 	resource, _ := b.Resource()
 	owner, _ := b.Owner()

@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/internal/mempool"
 	"github.com/purecuda/purecuda/core/internal/relaxed"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
@@ -68,10 +69,11 @@ func (p *Pool) freeShared(q bridge.Queue, ptr cuda.DevicePtr, dev *core.Device) 
 		return errNotAllocated(ptr)
 	case alone:
 		defer p.handle.Ref.Release()
-		return q.Free(uint64(ptr))
+		return q.Free(uintptr(p.driver.handle), uint64(ptr), a.size)
 	}
 	return q.After(func() error {
 		defer p.handle.Ref.Release()
+		mempool.Find(p.driver.handle).Add(-a.size)
 		return s.release(dev, a)
 	})
 }

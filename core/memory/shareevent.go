@@ -32,6 +32,7 @@ func ExportEvent(e *core.Event) (*Descriptor, error) {
 		r.BlockingSync = 1
 	}
 	event := cuda.Event(state.Value)
+	state.Ref.Expose()
 	if known, found := importedEvents.Load(event); found {
 		r.Token = known.(token)
 		return describe(r, nil)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/internal/relaxed"
+	"github.com/purecuda/purecuda/core/internal/unsupported"
 	"github.com/purecuda/purecuda/cuda"
 )
 
@@ -78,7 +79,7 @@ func (d *driverPool) checkShareable() error {
 	}
 	properties, err := dev.Properties()
 	if err == nil && properties.MemPoolSupportedHandleTypes&cuda.MemHandleTypePOSIXFileDescriptor == 0 {
-		return unsupported("%v cannot share pools between processes", dev)
+		return unsupported.Errorf("%v cannot share pools between processes", dev)
 	}
 	return err
 }

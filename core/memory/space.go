@@ -149,7 +149,7 @@ func granted(before, changes []cuda.MemAccessDesc) (now []cuda.MemAccessDesc) {
 
 // under returns the mappings that the bytes of b lie in, of which there are some.
 func (s *space) under(b *core.Buffer[byte]) ([]mapping, error) {
-	want := span{b.Ptr(), b.Len()}
+	want := spanOf(b)
 	first := slices.IndexFunc(s.mappings, func(m mapping) bool { return want.start < m.end() })
 	last := slices.IndexFunc(s.mappings, func(m mapping) bool { return want.end() <= m.end() })
 	if last < 0 {

@@ -10,8 +10,11 @@ import (
 	"sync"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/internal/mempool"
+	"github.com/purecuda/purecuda/core/internal/unsupported"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/option"
 )
 
 // Sharing is how virtual memory can be shared with other processes.
@@ -65,6 +68,7 @@ type VirtualOptions struct {
 // Each buffer takes a multiple of [Virtual.Granularity]. Allocating is slow, and
 // closing a buffer waits for its stream.
 type Virtual struct {
+	unpooledResource
 	dev         *core.Device
 	at          Location
 	options     VirtualOptions
@@ -79,7 +83,7 @@ type Virtual struct {
 // NewVirtual returns a resource of virtual memory for the device. An option that
 // the device or driver lacks gives an error that matches [errors.ErrUnsupported].
 func NewVirtual(dev *core.Device, options *VirtualOptions) (*Virtual, error) {
-	v := &Virtual{dev: dev, options: orZero(options), spaces: map[cuda.DevicePtr]*space{}}
+	v := &Virtual{dev: dev, options: option.OrZero(options), spaces: map[cuda.DevicePtr]*space{}}
 	o := &v.options
 	if o.Location == (Location{}) {
 		o.Location = OnDevice(dev)
@@ -138,20 +142,20 @@ func (v *Virtual) check() error {
 	case v.at == OnHost() && o.Sharing != NotShared:
 		return errors.New("host memory needs a NUMA node to be shared; use OnNUMANode or NearDevice")
 	case !p.VirtualMemoryManagementSupported:
-		return unsupported("%v has no virtual memory", v.dev)
+		return unsupported.Errorf("%v has no virtual memory", v.dev)
 	case v.at == OnHost() && !version.AtLeast(13, 0):
-		return needDriver(13, 0, "virtual memory on the host with no NUMA node")
+		return core.RequireDriver(13, 0, "virtual memory on the host with no NUMA node")
 	case v.at == OnHost() && !p.HostVirtualMemoryManagementSupported,
 		onNode && version.AtLeast(12, 9) && !p.HostNUMAVirtualMemoryManagementSupported: // 12.9 added the attribute
-		return unsupported("%v cannot map virtual memory on %v", v.dev, v.at)
+		return unsupported.Errorf("%v cannot map virtual memory on %v", v.dev, v.at)
 	case o.RDMA && !p.GPUDirectRDMAWithCUDAVMMSupported:
-		return unsupported("%v has no RDMA to virtual memory", v.dev)
+		return unsupported.Errorf("%v has no RDMA to virtual memory", v.dev)
 	case o.Sharing != NotShared && errNoSharing != nil:
 		return errNoSharing
 	case o.Sharing == ShareByFile && !p.HandleTypePOSIXFileDescriptorSupported:
-		return unsupported("%v cannot share virtual memory by file", v.dev)
+		return unsupported.Errorf("%v cannot share virtual memory by file", v.dev)
 	case o.Sharing == ShareByFabric && !p.HandleTypeFabricSupported:
-		return unsupported("%v cannot share virtual memory by fabric", v.dev)
+		return unsupported.Errorf("%v cannot share virtual memory by fabric", v.dev)
 	}
 	return nil
 }
@@ -222,7 +226,7 @@ func (v *Virtual) Allocate(stream *core.Stream, size int) (cuda.DevicePtr, error
 	if err := v.usable(); err != nil {
 		return 0, err
 	}
-	if err := errors.Join(checkStream(stream), checkSize(size)); err != nil {
+	if err := errors.Join(checkStream(stream), mempool.CheckSize(size)); err != nil {
 		return 0, err
 	}
 	return v.build(nil, size, v.access)

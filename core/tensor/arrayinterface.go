@@ -9,6 +9,7 @@ import (
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/internal/option"
 )
 
 // ArrayInterface has the fields of Python's __cuda_array_interface__, which
@@ -35,7 +36,8 @@ type ArrayInterface struct {
 const interfaceVersion = 3
 
 // ArrayInterface describes the view, which must stay open while the consumer uses
-// it. stream has the work that wrote the elements, and is nil if that is done.
+// it. stream is what the consumer will wait for, and is made to wait for the work
+// so far on the elements. If it is nil, the caller waits for that.
 // The interface has no name for [BFloat16].
 func (v *View) ArrayInterface(stream *core.Stream) (ArrayInterface, error) {
 	a := ArrayInterface{Version: interfaceVersion, Shape: v.Shape(), Data: v.Ptr(), ReadOnly: v.ReadOnly(), Stream: stream.Handle()}
@@ -48,6 +50,9 @@ func (v *View) ArrayInterface(stream *core.Stream) (ArrayInterface, error) {
 		return ArrayInterface{}, fmt.Errorf("an array interface has no type for bfloat16; use DLPack, or Reinterpret as Uint16: %w", errors.ErrUnsupported)
 	case v.count() == 0:
 		a.Data = 0
+	}
+	if err := v.handOver(stream); err != nil {
+		return ArrayInterface{}, err
 	}
 	a.TypeStr = v.dtype.typeStr()
 	if !v.Contiguous() {
@@ -65,7 +70,7 @@ func (v *View) ArrayInterface(stream *core.Stream) (ArrayInterface, error) {
 // The later work of options.Stream waits for a.Stream; with no such stream, the
 // caller does. To order nothing, set a.Stream to 0.
 func FromArrayInterface(a ArrayInterface, options *core.WrapOptions) (*View, error) {
-	v, err := a.view(orZero(options))
+	v, err := a.view(option.OrZero(options))
 	if err != nil {
 		return nil, fmt.Errorf("import an array interface: %w", err)
 	}
@@ -201,7 +206,7 @@ func (a *ArrayInterface) UnmarshalJSON(text []byte) error {
 	case d.Stream != nil && *d.Stream == 0:
 		return errors.New("an array interface cannot name stream 0, which is ambiguous; the default streams are 1 and 2")
 	}
-	read := ArrayInterface{Version: *d.Version, Shape: d.Shape, Strides: d.Strides, TypeStr: d.TypeStr, Stream: orZero(d.Stream)}
+	read := ArrayInterface{Version: *d.Version, Shape: d.Shape, Strides: d.Strides, TypeStr: d.TypeStr, Stream: option.OrZero(d.Stream)}
 	if err := errors.Join(json.Unmarshal(d.Data[0], &read.Data), json.Unmarshal(d.Data[1], &read.ReadOnly)); err != nil {
 		return fmt.Errorf("read the data of an array interface: %w", err)
 	}

@@ -3,6 +3,7 @@ package tensor_test
 import (
 	"errors"
 	"math"
+	"runtime"
 	"sync"
 	"testing"
 	"time"
@@ -225,7 +226,7 @@ func checkOrder(t *testing.T, pause func(*core.Stream) (resume func())) {
 	for name, hand := range map[string]func(*tensor.View) (end func()){
 		"export": func(v *tensor.View) func() { return must(v.ToDLPack(streams)).Delete },
 		"import": func(v *tensor.View) func() {
-			imported := must(tensor.FromDLPack(must(v.ToDLPack(nil)), streams))
+			imported := must(tensor.FromDLPack(must(v.ToDLPack(&tensor.Streams{Consumer: producer})), streams))
 			return func() { assert.NoError(t, imported.Close()) }
 		},
 		"array interface": func(v *tensor.View) func() {
@@ -249,17 +250,50 @@ func checkOrder(t *testing.T, pause func(*core.Stream) (resume func())) {
 		released.becomeOne(t)
 	}
 
-	// With no consumer, the caller waits.
+	// With no consumer the caller waits, also for work on a stream that it did not name.
+	for _, streams := range []*tensor.Streams{{Producer: producer}, nil} {
+		resume := pause(producer)
+		require.NoError(t, buffer.Fill(producer, 1))
+		var returned releases
+		go func() {
+			must(must(tensor.Of(buffer)).ToDLPack(streams)).Delete()
+			returned.Add(1)
+		}()
+		returned.stayZero(t)
+		resume()
+		returned.becomeOne(t)
+	}
+
+	// The consumer waits for such work too, and a third stream for an import's producer.
 	resume := pause(producer)
-	require.NoError(t, buffer.Fill(producer, 1))
-	var returned releases
-	go func() {
-		must(must(tensor.Of(buffer)).ToDLPack(&tensor.Streams{Producer: producer})).Delete()
-		returned.Add(1)
-	}()
-	returned.stayZero(t)
+	require.NoError(t, buffer.Fill(producer, 2))
+	exported := must(must(tensor.Of(buffer)).ToDLPack(&tensor.Streams{Consumer: consumer}))
+	assert.False(t, must(consumer.Query()))
 	resume()
-	returned.becomeOne(t)
+	gputest.Sync(t, consumer)
+	resume = pause(producer)
+	require.NoError(t, producer.Do(func(s cuda.Stream) error { return cuda.MemsetD32Async(buffer.Ptr(), 3, 4, s) }))
+	imported, third := gputest.Keep(tensor.FromDLPack(exported, streams))(t), gputest.Stream(t)
+	result := gputest.Keep(core.Alloc[int32](third, 4))(t)
+	require.NoError(t, result.AsBytes().CopyFrom(third, imported.AsBytes()))
+	resume()
+	assert.Equal(t, []int32{3, 3, 3, 3}, gputest.Download(t, third, result))
+
+	// The deleter runs on another thread than the one whose stream has the work.
+	perThread := must(tensor.ForeignStream(producer.Device(), cuda.StreamPerThread))
+	v, released := watched(must(tensor.Of(buffer)))
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	exported = must(v.ToDLPack(&tensor.Streams{Consumer: perThread}))
+	gate := gputest.Keep(producer.Device().NewEvent(nil))(t)
+	resume = pause(producer)
+	require.NoError(t, producer.Record(gate))
+	require.NoError(t, perThread.Context().Do(func() error { return cuda.StreamWaitEvent(cuda.StreamPerThread, gate.Handle(), 0) }))
+	require.NoError(t, v.Close())
+	exported.Delete()
+	released.stayZero(t)
+	resume()
+	released.becomeOne(t)
 }
 
 func TestGPUStreamsAreOrdered(t *testing.T) {
@@ -307,9 +341,9 @@ func TestImportFailuresDeleteOnce(t *testing.T) {
 		m, deleted := produced(source)
 		v, err := tensor.FromDLPack(m, streams)
 		err = errors.Join(err, v.Close())
-		assert.EqualValues(t, 1, deleted.Load())
+		deleted.becomeOne(t) // after a failed wait, only once another has succeeded
 		return err
-	}, "cuEventDestroy")
+	})
 }
 
 func TestExchangeTable(t *testing.T) {

@@ -98,7 +98,13 @@ func allocate(prototype *DLTensor) (*DLManagedTensorVersioned, error) {
 	if err != nil {
 		return nil, err
 	}
-	return v.ToDLPack(nil)
+	var streams Streams
+	if dev := memory.Placement().Device; dev != nil {
+		if streams.Consumer, err = ForeignStream(dev, cuda.StreamLegacy); err != nil {
+			return nil, err
+		}
+	}
+	return v.ToDLPack(&streams)
 }
 
 func allocateOn(device DLDevice, size int) (*core.Buffer[byte], error) {

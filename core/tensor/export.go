@@ -7,6 +7,7 @@ import (
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/ffi"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/option"
 )
 
 // DLTensor describes the view for a C function that only borrows it. The result
@@ -39,7 +40,7 @@ func (v *View) ToDLPack(streams *Streams) (*DLManagedTensorVersioned, error) {
 	if v.ReadOnly() {
 		t.Flags = DLReadOnly
 	}
-	if err := v.export(&t.Tensor, &t.ManagerCtx, orZero(streams)); err != nil {
+	if err := v.export(&t.Tensor, &t.ManagerCtx, option.OrZero(streams)); err != nil {
 		return nil, err
 	}
 	return t, nil
@@ -52,7 +53,7 @@ func (v *View) ToLegacyDLPack(streams *Streams) (*DLManagedTensor, error) {
 		return nil, errors.New("unversioned DLPack cannot mark a view as read-only; use ToDLPack")
 	}
 	t := &DLManagedTensor{Deleter: legacyDeleter.Addr()}
-	if err := v.export(&t.Tensor, &t.ManagerCtx, orZero(streams)); err != nil {
+	if err := v.export(&t.Tensor, &t.ManagerCtx, option.OrZero(streams)); err != nil {
 		return nil, err
 	}
 	return t, nil
@@ -89,6 +90,9 @@ func (v *View) export(t *DLTensor, manager *uintptr, streams Streams) (err error
 	}
 	if *t, err = l.view.DLTensor(); err == nil {
 		err = streams.order()
+	}
+	if err == nil {
+		err = l.view.handOver(streams.Consumer)
 	}
 	if l.consumer = bridge.Of[bridge.Stream](streams.Consumer); err == nil && l.consumer != nil {
 		err = l.consumer.Acquire("stream")

@@ -8,6 +8,7 @@ import (
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/option"
 )
 
 var errNilTensor = errors.New("import from DLPack: the tensor is nil")
@@ -28,7 +29,7 @@ func FromDLPack(t *DLManagedTensorVersioned, streams *Streams) (*View, error) {
 		if version := t.Version; version.Major != dlpackVersion.Major {
 			return nil, fmt.Errorf("its version is %d.%d, not 1.x: %w", version.Major, version.Minor, errors.ErrUnsupported)
 		}
-		return t.Tensor.view(t.Flags&DLReadOnly != 0, owner, orZero(streams))
+		return t.Tensor.view(t.Flags&DLReadOnly != 0, owner, option.OrZero(streams))
 	})
 }
 
@@ -37,7 +38,7 @@ func FromLegacyDLPack(t *DLManagedTensor, streams *Streams) (*View, error) {
 	if t == nil {
 		return nil, errNilTensor
 	}
-	return adopt(t.Delete, func(owner io.Closer) (*View, error) { return t.Tensor.view(false, owner, orZero(streams)) })
+	return adopt(t.Delete, func(owner io.Closer) (*View, error) { return t.Tensor.view(false, owner, option.OrZero(streams)) })
 }
 
 // FromDLTensor is [FromDLPack] for a tensor that is only lent. Its memory must
@@ -46,7 +47,7 @@ func FromDLTensor(t *DLTensor, streams *Streams) (*View, error) {
 	if t == nil {
 		return nil, errNilTensor
 	}
-	return adopt(func() {}, func(io.Closer) (*View, error) { return t.view(false, nil, orZero(streams)) })
+	return adopt(func() {}, func(io.Closer) (*View, error) { return t.view(false, nil, option.OrZero(streams)) })
 }
 
 // adopt calls wrap with an owner that runs deleter, and closes that if wrap fails.

@@ -13,6 +13,7 @@ import (
 	"github.com/purecuda/purecuda/internal/ffi"
 	"github.com/purecuda/purecuda/internal/kargs"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/option"
 )
 
 // Of returns a row-major view of all the elements of buffer. One extent may be
@@ -50,7 +51,7 @@ func New(memory core.Memory, layout Layout) (*View, error) {
 		return nil, fmt.Errorf("shape %v with strides %v and offset %d reaches outside memory of %d bytes, which holds %d elements of %v",
 			v.shape, v.strides, layout.Offset, size, size/v.dtype.Size(), v.dtype)
 	}
-	if source, ok := memory.(*View); ok && source.readOnly {
+	if errors.Is(kargs.CheckDestination(memory), kargs.ErrReadOnly) {
 		v.readOnly = true
 	}
 	v.attach(bytes, offset)
@@ -102,7 +103,7 @@ func Wrap(ptr cuda.DevicePtr, layout Layout, options *core.WrapOptions) (*View, 
 	if err != nil {
 		return nil, err
 	}
-	return f.wrap(orZero(options))
+	return f.wrap(option.OrZero(options))
 }
 
 // foreign is a view that is about to be given size bytes at start.
@@ -139,6 +140,9 @@ func (f foreign) wrap(options core.WrapOptions) (*View, error) {
 	low, _ := f.view.span()
 	f.view.attach(memory, -low)
 	f.view.owns = true
+	if options.Stream != nil { // other streams' work on the view comes after that one's so far
+		life.Warn(options.Stream.Do(noWork, memory))
+	}
 	return f.view, nil
 }
 
@@ -195,12 +199,4 @@ func pin(pointers ...any) *life.Ref {
 		pinners.Take(handle)
 		return nil
 	})
-}
-
-// orZero returns *options, or the defaults for nil.
-func orZero[T any](options *T) (value T) {
-	if options != nil {
-		value = *options
-	}
-	return value
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/option"
 )
 
 const errMapClosed = life.Closed("tensor map")
@@ -18,6 +19,8 @@ const errMapClosed = life.Closed("tensor map")
 // Map is a tensor map: a description of a view for the bulk copy instructions of
 // compute capability 9.0 and higher. It keeps the view's memory alive, whoever
 // closes that, and is for kernels on the device that it was made for.
+//
+// A kernel that is given it counts as writing the view, unless that is read-only.
 //
 // As a kernel argument it is a "const __grid_constant__ CUtensorMap". This package
 // lists axes in the view's order, but those instructions take their coordinates
@@ -27,7 +30,7 @@ type Map struct {
 	encoded *encodedMap
 }
 
-// encodedMap is the machinery of a map, and a [kargs.Encoder].
+// encodedMap is the descriptor of a map with the memory that it describes, and a [kargs.Encoder].
 type encodedMap struct {
 	dev       *core.Device
 	geometry  geometry
@@ -45,7 +48,7 @@ func newMap(dev *core.Device, major int, v *View, options *MapOptions, encode fu
 		return nil, err
 	}
 	e := &encodedMap{dev: dev, geometry: v.geometry, memory: memory}
-	if err := e.encode(major, v, orZero(options), encode); err != nil {
+	if err := e.encode(major, v, option.OrZero(options), encode); err != nil {
 		memory.Ref.Release()
 		return nil, fmt.Errorf("make a tensor map: %w", err)
 	}
@@ -142,6 +145,7 @@ func (m *Map) Descriptor() (cuda.TensorMap, error) {
 	}
 	m.encoded.mu.Lock()
 	defer m.encoded.mu.Unlock()
+	m.encoded.memory.Expose()
 	return m.encoded.descriptor, nil
 }
 

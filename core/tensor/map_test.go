@@ -141,11 +141,11 @@ func TestMapKeepsItsMemory(t *testing.T) {
 
 	require.NoError(t, m.ReplaceAddress(second))
 	require.NoError(t, second.Close())
-	assert.EqualValues(t, 1, firstReleased.Load())
+	firstReleased.becomeOne(t)
 	assert.Equal(t, secondAddress, passed())
 	assert.Zero(t, secondReleased.Load())
 	require.NoError(t, m.Close())
-	assert.EqualValues(t, 1, secondReleased.Load())
+	secondReleased.becomeOne(t)
 	assert.ErrorIs(t, kernel.Launch(stream, core.Grid1D(1, 1), int32(0), m), core.ErrClosed)
 }
 

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+
+	"github.com/purecuda/purecuda/core/internal/transfer"
 )
 
 // A plan packs a view's elements into a stage, as rows that have no gaps in the
@@ -112,7 +114,7 @@ func offsets(runs []run) iter.Seq[int] {
 
 // shuffle copies on the CPU between host, which has g's elements in row-major
 // order, and other, in which they have the given first index and strides.
-func (g *geometry) shuffle(way direction, host, other []byte, first int, strides []int) {
+func (g *geometry) shuffle(way transfer.Direction, host, other []byte, first int, strides []int) {
 	if len(host) == 0 {
 		return
 	}
@@ -130,7 +132,7 @@ func (g *geometry) shuffle(way direction, host, other []byte, first int, strides
 	}
 	next := 0
 	for offset := range offsets(runs) {
-		if offset += first * size; way == toHost {
+		if offset += first * size; way == transfer.ToHost {
 			move(host, next, width, other, offset, inner.stride, width, inner.extent)
 		} else {
 			move(other, offset, inner.stride, host, next, width, width, inner.extent)

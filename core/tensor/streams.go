@@ -1,13 +1,17 @@
 package tensor
 
 import (
+	"context"
+
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/internal/bridge"
 )
 
-// Streams orders the work on a tensor that changes hands. The zero value orders
-// nothing, as a stream of -1 does in Python. [ForeignStream] gives the other
-// library's stream.
+// Streams orders the work on a tensor that changes hands. An export also comes
+// after this module's work on the memory, on any stream: Consumer waits for that,
+// or with no Consumer the caller does. [ForeignStream] gives the other library's
+// stream.
 type Streams struct {
 	// Producer, if not nil, has the work that wrote the tensor. Consumer's later
 	// work waits for it. If there is no Consumer, the caller does.
@@ -22,9 +26,20 @@ func (s Streams) order() error {
 	case s.Producer == nil:
 		return nil
 	case s.Consumer == nil:
-		return settle(s.Producer)
+		return bridge.WithQueue(s.Producer, bridge.Queue.Wait)
 	}
 	return s.Consumer.WaitStream(s.Producer)
+}
+
+func noWork(cuda.Stream) error { return nil }
+
+// handOver makes consumer's later work, or for nil the caller, wait for the work so
+// far that a user of v must not overlap.
+func (v *View) handOver(consumer *core.Stream) error {
+	if consumer == nil {
+		return v.state().Use.Wait(context.Background())
+	}
+	return consumer.Do(noWork, v)
 }
 
 // ForeignStream returns the stream that DLPack or an array interface names by a

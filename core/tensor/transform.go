@@ -27,7 +27,7 @@ func (v *View) advance(elements int) *View {
 	if v.count() > 0 {
 		v.state().Value += uint64(elements * v.dtype.Size())
 	}
-	return v
+	return v.describeUse()
 }
 
 func (v *View) checkAxis(axis int) error {
@@ -107,7 +107,7 @@ func (v *View) Step(axis, step int) (*View, error) {
 	if step < 0 {
 		d.advance(last * v.strides[axis])
 	}
-	return d, nil
+	return d.describeUse(), nil
 }
 
 // Index returns the elements that have the given index along axis, without that axis.
@@ -206,7 +206,7 @@ func (v *View) Broadcast(shape ...int) (*View, error) {
 		}
 	}
 	d.readOnly = v.readOnly || d.count() > v.count()
-	return d, nil
+	return d.describeUse(), nil
 }
 
 // Reshape returns the same elements, taken in row-major order, in another shape.
@@ -309,5 +309,5 @@ func (v *View) AsReadOnly() (*View, error) {
 	}
 	d := v.clone()
 	d.readOnly = true
-	return d, nil
+	return d.describeUse(), nil
 }

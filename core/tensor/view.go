@@ -9,6 +9,7 @@ import (
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/kargs"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
 )
 
 type argumentLink = bridge.Link[kargs.Object]
@@ -16,7 +17,8 @@ type argumentLink = bridge.Link[kargs.Object]
 const errViewClosed = life.Closed("view")
 
 // View is an array of up to [MaxRank] dimensions over memory of any kind. As a
-// kernel argument it is a pointer to the element whose indices are all zero.
+// kernel argument it is a pointer to the element whose indices are all zero. Work
+// on it is ordered as on a buffer, by the bytes from its lowest element to its highest.
 //
 // Making a view of up to four axes from another takes one Go allocation and no
 // driver call. A closed view keeps its shape.
@@ -44,6 +46,19 @@ func (v *View) attach(memory *core.Buffer[byte], offset int) {
 	v.memory = memory
 	*v.state() = bridge.Of[kargs.Object](memory).Handle
 	v.state().Value += uint64(offset)
+	v.describeUse()
+}
+
+// describeUse tells the ordering of streams which bytes a new view has, and
+// whether it is read-only.
+func (v *View) describeUse() *View {
+	state := v.state()
+	low, high := v.span()
+	state.Use.Start, state.Use.End = state.Value+uint64(low), state.Value+uint64(high)
+	if v.readOnly {
+		state.Use.Access |= order.ReadOnly
+	}
+	return v
 }
 
 // offset returns the distance in bytes from the start of v.memory to the first element.
@@ -60,7 +75,7 @@ func (v *View) state() *life.Handle {
 
 var noView View
 
-func (v *View) orZero() *View {
+func (v *View) orEmpty() *View {
 	if v == nil {
 		return &noView
 	}
@@ -95,36 +110,42 @@ func (v *View) Retain() (*View, error) {
 }
 
 // DType returns the type of the elements.
-func (v *View) DType() DType { return v.orZero().dtype }
+func (v *View) DType() DType { return v.orEmpty().dtype }
 
 // Rank returns the number of axes.
-func (v *View) Rank() int { return len(v.orZero().shape) }
+func (v *View) Rank() int { return len(v.orEmpty().shape) }
 
 // Shape returns a new slice with the number of elements along each axis.
-func (v *View) Shape() []int { return slices.Clone(v.orZero().shape) }
+func (v *View) Shape() []int { return slices.Clone(v.orEmpty().shape) }
 
 // Strides returns a new slice with the distance in elements between neighbours
 // along each axis.
-func (v *View) Strides() []int { return slices.Clone(v.orZero().strides) }
+func (v *View) Strides() []int { return slices.Clone(v.orEmpty().strides) }
 
 // Len returns the number of elements.
-func (v *View) Len() int { return v.orZero().count() }
+func (v *View) Len() int { return v.orEmpty().count() }
 
 // ReadOnly reports whether the elements must not be written.
-func (v *View) ReadOnly() bool { return v.orZero().readOnly }
+func (v *View) ReadOnly() bool { return v.orEmpty().readOnly }
 
 // Contiguous reports whether the elements are in row-major (C) order with no gaps.
-func (v *View) Contiguous() bool { return v.orZero().packed(v.Rank()-1, -1) }
+func (v *View) Contiguous() bool { return v.orEmpty().packed(v.Rank()-1, -1) }
 
 // ColumnMajor reports whether the elements are in Fortran order with no gaps.
-func (v *View) ColumnMajor() bool { return v.orZero().packed(0, 1) }
+func (v *View) ColumnMajor() bool { return v.orEmpty().packed(0, 1) }
 
 // Ptr returns the address of the element whose indices are all zero, or 0 if v is
 // closed. Holding the address does not keep the memory alive.
-func (v *View) Ptr() cuda.DevicePtr { return cuda.DevicePtr(v.state().Raw()) }
+func (v *View) Ptr() cuda.DevicePtr {
+	if !v.state().Usable() {
+		return 0
+	}
+	v.memory.Ptr() // which notes that the address is known outside
+	return cuda.DevicePtr(v.state().Value)
+}
 
 // Placement says where the memory is, and so which processors can reach it.
-func (v *View) Placement() core.Placement { return v.orZero().memory.Placement() }
+func (v *View) Placement() core.Placement { return v.orEmpty().memory.Placement() }
 
 // AsBytes returns the memory from the lowest element to the highest, gaps
 // included, which makes a view a [core.Memory]. The result can be written even if v
@@ -142,7 +163,7 @@ func (v *View) AsBytes() *core.Buffer[byte] {
 // Layout returns how the elements lie in [View.AsBytes]. To see the same memory
 // in another way, change the result and give it to [New] with v.
 func (v *View) Layout() Layout {
-	low, _ := v.orZero().span()
+	low, _ := v.orEmpty().span()
 	return Layout{v.DType(), v.Shape(), v.Strides(), -low / max(v.DType().Size(), 1), v.ReadOnly()}
 }
 

@@ -6,12 +6,25 @@ import (
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/option"
 )
 
 // Array is GPU memory of one to three dimensions, laid out for sampling. It has
 // no address: kernels reach it through a [Texture] or a [Surface].
-type Array[T Channel] struct{ storage storage }
+type Array[T Channel] struct {
+	handleLink
+	storage storage
+}
+
+type handleLink = bridge.Link[life.Handle]
+
+func newArray[T Channel](s storage) *Array[T] {
+	a := &Array[T]{storage: s}
+	*bridge.State(&a.handleLink) = s.handle
+	return a
+}
 
 // storage is an array or a mipmap, whatever its channel type.
 type storage struct {
@@ -47,7 +60,7 @@ func NewArray[T Channel](in *core.Context, shape Shape, options *ArrayOptions) (
 	if err != nil {
 		return nil, err
 	}
-	o := orZero(options)
+	o := option.OrZero(options)
 	l, err := plan[T](h.dev, shape, o, false)
 	if err != nil {
 		return nil, fmt.Errorf("make an array: %w", err)
@@ -58,7 +71,7 @@ func NewArray[T Channel](in *core.Context, shape Shape, options *ArrayOptions) (
 	if err != nil {
 		return nil, fmt.Errorf("make an array, %v: %w", l, err)
 	}
-	return &Array[T]{storage{backing{home: h, handle: handle}, l, o.surface()}}, nil
+	return newArray[T](storage{backing{home: h, handle: handle}, l, o.surface()}), nil
 }
 
 // BorrowArray wraps an array with channels of type T that other code made in the
@@ -78,13 +91,13 @@ func BorrowArray[T Channel](in *core.Context, handle cuda.Array, owner io.Closer
 		return nil, fmt.Errorf("borrow a null array: %w", cuda.ErrInvalidHandle)
 	}
 	var l layout
-	if err := h.scope.Do(func() (err error) {
+	if err := h.driver.Do(func() (err error) {
 		l, err = layoutOf[T](handle)
 		return err
 	}); err != nil {
 		return nil, fmt.Errorf("borrow array %#x: %w", handle, err)
 	}
-	return &Array[T]{storage{backing{h, h.borrow(uint64(handle), owner), isLoan(owner)}, l, askDriver}}, nil
+	return newArray[T](storage{backing{h, h.borrow(uint64(handle), owner), isLoan(owner)}, l, askDriver}), nil
 }
 
 var noStorage storage
@@ -101,7 +114,7 @@ func (a *Array[T]) state() *storage {
 func (a *Array[T]) Close() error { return a.state().handle.Close() }
 
 // Handle returns the driver's handle, or 0 if a is closed.
-func (a *Array[T]) Handle() cuda.Array { return cuda.Array(a.state().handle.Raw()) }
+func (a *Array[T]) Handle() cuda.Array { return cuda.Array(a.state().handle.Expose()) }
 
 // Device returns the device that the array is on.
 func (a *Array[T]) Device() *core.Device { return a.state().dev }

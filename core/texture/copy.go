@@ -6,45 +6,64 @@ import (
 	"unsafe"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/internal/transfer"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/ffi"
-	"github.com/purecuda/purecuda/internal/kargs"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
 )
-
-var errSliceInCapture = bridge.NotCapturable("a copy to or from a Go slice", "use a buffer with CopyFrom or CopyTo")
 
 // CopyFrom copies src, which has the array's [Array.Len], to the whole array in
 // stream order. The buffer may be of any kind. The stream is on the array's device.
 func (a *Array[T]) CopyFrom(stream *core.Stream, src *core.Buffer[T]) error {
-	return a.state().copyBuffer(stream, src, toArray)
+	return a.state().copyBuffer(stream, src.AsBytes(), transfer.ToDevice)
 }
 
 // CopyTo is the reverse of [Array.CopyFrom].
 func (a *Array[T]) CopyTo(stream *core.Stream, dst *core.Buffer[T]) error {
-	return a.state().copyBuffer(stream, dst, fromArray)
+	return a.state().copyBuffer(stream, dst.AsBytes(), transfer.ToHost)
 }
 
-// CopyFromHost waits for the stream's earlier work and copies src, which has the
-// array's [Array.Len], to the whole array. When it returns, src may be changed.
-// To be able to cancel the wait, call [core.Stream.Sync] first. In a graph capture
-// it fails with [core.ErrCapturing].
+// CopyFromHost copies src, which has the array's [Array.Len], to the whole array,
+// through a temporary buffer and as [core.Buffer.CopyFromHost] does. In a graph
+// capture it fails with [core.ErrCapturing].
 func (a *Array[T]) CopyFromHost(stream *core.Stream, src []T) error {
-	return a.state().copyHost(stream, unsafe.Pointer(unsafe.SliceData(src)), len(src), toArray)
+	return a.throughBuffer(stream, len(src), func(buffer *core.Buffer[T]) error {
+		if err := buffer.CopyFromHost(stream, src); err != nil {
+			return err
+		}
+		return a.CopyFrom(stream, buffer)
+	})
 }
 
 // CopyToHost is the reverse of [Array.CopyFromHost]. It returns when dst is filled.
 func (a *Array[T]) CopyToHost(stream *core.Stream, dst []T) error {
-	return a.state().copyHost(stream, unsafe.Pointer(unsafe.SliceData(dst)), len(dst), fromArray)
+	return a.throughBuffer(stream, len(dst), func(buffer *core.Buffer[T]) error {
+		if err := a.CopyTo(stream, buffer); err != nil {
+			return err
+		}
+		return buffer.CopyToHost(stream, dst)
+	})
 }
 
-type direction bool
-
-const (
-	toArray   direction = false
-	fromArray direction = true
-)
+func (a *Array[T]) throughBuffer(stream *core.Stream, length int, use func(*core.Buffer[T]) error) error {
+	s := a.state()
+	if !s.handle.Usable() {
+		return life.Closed("array")
+	}
+	if err := bridge.WithQueue(stream, func(bridge.Queue) error { return s.checkCopy(stream, "slice", length) }); err != nil {
+		return err
+	}
+	if stream.Capturing() {
+		return bridge.ErrSliceInCapture
+	}
+	buffer, err := core.Alloc[T](stream, length)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(buffer), buffer.Close())
+}
 
 // side is the memory that an array is copied to or from.
 type side struct {
@@ -53,62 +72,39 @@ type side struct {
 	device cuda.DevicePtr
 }
 
-func (s *storage) copyBuffer(stream *core.Stream, buffer core.Memory, way direction) error {
-	var holds life.Holds
-	defer holds.Release()
-	if err := holds.Acquire(&s.handle, "array"); err != nil {
+// copyBuffer copies to the array, which is the device's side, or from it.
+func (s *storage) copyBuffer(stream *core.Stream, buffer *core.Buffer[byte], way transfer.Direction) error {
+	array := s.handle
+	if err := array.Acquire("array"); err != nil {
 		return err
 	}
-	memory, err := kargs.Hold[*core.Buffer[byte]](&holds, buffer)
+	defer array.Ref.Release()
+	length := buffer.Len()
+	if !bridge.HandleOf(buffer).Usable() {
+		return life.Closed("buffer")
+	}
+	op, err := stream.Begin()
 	if err != nil {
 		return err
 	}
-	other := side{kind: cuda.MemoryTypeDevice, device: memory.Ptr()}
-	switch memory.Placement().Kind {
+	defer op.End()
+	if err := s.checkCopy(stream, "buffer", length/s.element.size); err != nil {
+		return err
+	}
+	other := side{kind: cuda.MemoryTypeDevice}
+	if way == transfer.ToDevice {
+		other.device = op.Read(buffer)
+	} else {
+		other.device, array.Use.Access = op.Write(buffer), order.ReadOnly
+	}
+	op.Use(bridge.Resource(array))
+	switch buffer.Placement().Kind {
 	case core.ManagedMemory:
 		other.kind = cuda.MemoryTypeUnified
 	case core.PinnedMemory, core.HostMemory:
-		other = side{kind: cuda.MemoryTypeHost, host: ffi.Pointer(uintptr(memory.Ptr()))}
+		other = side{kind: cuda.MemoryTypeHost, host: ffi.Pointer(uintptr(other.device))}
 	}
-	return bridge.WithQueue(stream, func(q bridge.Queue) error {
-		if err := s.checkCopy(stream, "buffer", memory.Len()/s.element.size); err != nil {
-			return err
-		}
-		return stream.Context().Do(func() error {
-			return q.Submit(holds, func(handle uintptr, _ bool) error {
-				return cuda.Memcpy3DAsync(s.describeCopy(other, way), cuda.Stream(handle))
-			})
-		})
-	})
-}
-
-func (s *storage) copyHost(stream *core.Stream, host unsafe.Pointer, length int, way direction) error {
-	if err := s.handle.Acquire("array"); err != nil {
-		return err
-	}
-	defer s.handle.Ref.Release()
-	return bridge.WithQueue(stream, func(q bridge.Queue) error {
-		if err := s.checkCopy(stream, "slice", length); err != nil {
-			return err
-		}
-		// The driver would wait too, but holding a thread.
-		if err := bridge.Settle(q, nil, errSliceInCapture); err != nil {
-			return err
-		}
-		err := stream.Context().Do(func() error {
-			return q.Submit(nil, func(handle uintptr, capturing bool) error {
-				if capturing {
-					return errSliceInCapture
-				}
-				return cuda.Memcpy3DAsync(s.describeCopy(side{kind: cuda.MemoryTypeHost, host: host}, way), cuda.Stream(handle))
-			})
-		})
-		// If the slice is pinned memory, the driver has not yet touched it.
-		if waited := bridge.Settle(q, host, errSliceInCapture); waited != nil && !errors.Is(err, core.ErrCapturing) {
-			return errors.Join(err, waited)
-		}
-		return err
-	})
+	return op.Do(func(stream cuda.Stream) error { return cuda.Memcpy3DAsync(s.describeCopy(other, way), stream) })
 }
 
 func (s *storage) checkCopy(stream *core.Stream, what string, length int) error {
@@ -121,10 +117,10 @@ func (s *storage) checkCopy(stream *core.Stream, what string, length int) error 
 	return nil
 }
 
-func (s *storage) describeCopy(other side, way direction) *cuda.Memcpy3DParams {
+func (s *storage) describeCopy(other side, way transfer.Direction) *cuda.Memcpy3DParams {
 	row, rows := uint64(s.shape.Width*s.element.bytes()), uint64(max(s.shape.Height, 1))
 	c := &cuda.Memcpy3DParams{WidthInBytes: row, Height: rows, Depth: uint64(max(s.shape.Depth, 1))}
-	if way == toArray {
+	if way == transfer.ToDevice {
 		c.DstMemoryType, c.DstArray = cuda.MemoryTypeArray, cuda.Array(s.handle.Value)
 		c.SrcMemoryType, c.SrcHost, c.SrcDevice, c.SrcPitch, c.SrcHeight = other.kind, other.host, other.device, row, rows
 	} else {

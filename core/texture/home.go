@@ -7,22 +7,23 @@ import (
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
 )
 
 // home is the context that an object lives in. The object holds it.
 type home struct {
-	scope   bridge.Scope
+	driver  bridge.Context
 	context life.Handle
 	dev     *core.Device
 }
 
 // enter acquires a context into holds.
 func enter(holds *life.Holds, in *core.Context) (home, error) {
-	scope, err := bridge.HoldScope(holds, in)
+	driver, err := bridge.HoldContext(holds, in)
 	if err != nil {
 		return home{}, err
 	}
-	return home{scope, *bridge.Of[life.Handle](in), in.Device()}, nil
+	return home{driver, *bridge.Of[life.Handle](in), in.Device()}, nil
 }
 
 // backing is the memory behind an array, a texture or a surface.
@@ -47,7 +48,7 @@ func create[H ~uintptr | ~uint64](h home, memory *backing, kind string, build fu
 		}
 		return nil
 	}
-	if err := h.scope.Create(func() error { return build(&handle) }, free); err != nil {
+	if err := h.driver.Create(func() error { return build(&handle) }, free); err != nil {
 		return life.Handle{}, err
 	}
 	var untilIdle, untilClose life.Holds
@@ -57,37 +58,35 @@ func create[H ~uintptr | ~uint64](h home, memory *backing, kind string, build fu
 		untilIdle = life.Holds{memory.handle}
 	}
 	untilIdle = append(untilIdle, h.context).Clone()
-	return life.Handle{Value: uint64(handle), Ref: life.New(func() error {
+	object := life.Handle{Value: uint64(handle), Use: order.Whole()}
+	if memory != nil {
+		object.Use = memory.handle.Use
+	}
+	object.Ref = life.New(func() error {
 		defer untilClose.Release()
-		return h.scope.WhenIdle(free, untilIdle)
-	})}, nil
+		return h.driver.WhenIdle(object, free, untilIdle)
+	})
+	return object, nil
 }
 
 // borrow starts the life of a driver object that owner, which may be nil, destroys.
 func (h home) borrow(handle uint64, owner io.Closer) life.Handle {
 	holds := life.Holds{h.context}.Clone()
-	if owner == nil || isLoan(owner) {
-		return life.Handle{Value: handle, Ref: life.New(func() error {
+	object := life.Handle{Value: handle, Use: order.Whole()}
+	object.Ref = life.New(func() error {
+		if owner == nil || isLoan(owner) {
 			defer holds.Release()
 			if owner == nil {
 				return nil
 			}
 			return owner.Close()
-		})}
-	}
-	return life.Handle{Value: handle, Ref: life.New(func() error {
+		}
 		// The owner may do anything, so it is closed by a release, outside core's locks.
 		last := life.Untracked(owner.Close)
 		last.Hold()
 		life.Warn(last.Close())
-		return h.scope.WhenIdle(func() error { return nil }, append(life.Holds{{Ref: last}}, holds...))
-	})}
-}
-
-// orZero returns *options, or the defaults for nil.
-func orZero[T any](options *T) (value T) {
-	if options != nil {
-		value = *options
-	}
-	return value
+		return h.driver.WhenIdle(object, func() error { return nil }, append(life.Holds{{Ref: last}}, holds...))
+	})
+	object.Ref.Expose()
+	return object
 }

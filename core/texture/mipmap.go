@@ -7,13 +7,16 @@ import (
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/option"
 )
 
 // Mipmap is a series of arrays, its levels, that one [Texture] samples. Level 0
 // is the largest. Each extent of the next is half as long, rounded down, but at
 // least 1. The caller fills every level.
 type Mipmap[T Channel] struct {
+	handleLink
 	storage storage
 	levels  []level
 }
@@ -32,7 +35,7 @@ func NewMipmap[T Channel](in *core.Context, shape Shape, levels int, options *Ar
 	if err != nil {
 		return nil, err
 	}
-	o := orZero(options)
+	o := option.OrZero(options)
 	l, err := plan[T](h.dev, shape, o, true)
 	if err != nil {
 		return nil, fmt.Errorf("make a mipmap: %w", err)
@@ -56,6 +59,7 @@ func NewMipmap[T Channel](in *core.Context, shape Shape, levels int, options *Ar
 		return nil, fmt.Errorf("make a mipmap, %v: %w", l, err)
 	}
 	m.storage = storage{backing{home: h, handle: handle}, l, o.surface()}
+	*bridge.State(&m.handleLink) = handle
 	return m, nil
 }
 
@@ -72,7 +76,7 @@ func BorrowMipmap[T Channel](in *core.Context, handle cuda.MipmappedArray, owner
 	}
 	m := new(Mipmap[T])
 	// The driver tells the number of levels only by refusing the next.
-	if err := h.scope.Do(func() error {
+	if err := h.driver.Do(func() error {
 		for i := 0; i == 0 || i < m.levels[0].layout.shape.MaxLevels(); i++ {
 			next, err := levelOf[T](handle, i)
 			if i > 0 && errors.Is(err, cuda.ErrInvalidValue) {
@@ -87,6 +91,7 @@ func BorrowMipmap[T Channel](in *core.Context, handle cuda.MipmappedArray, owner
 		return nil, fmt.Errorf("borrow mipmap %#x: %w", handle, err)
 	}
 	m.storage = storage{backing{h, h.borrow(uint64(handle), owner), isLoan(owner)}, m.levels[0].layout, askDriver}
+	*bridge.State(&m.handleLink) = m.storage.handle
 	return m, nil
 }
 
@@ -115,10 +120,11 @@ func (m *Mipmap[T]) Level(index int) (*Array[T], error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &Array[T]{m.storage}
-	a.storage.handle = life.Handle{Value: uint64(m.levels[index].handle), Ref: handle.Ref}
-	a.storage.layout = m.levels[index].layout
-	return a, nil
+	s := m.storage
+	s.handle, s.layout = handle, m.levels[index].layout
+	s.handle.Value = uint64(m.levels[index].handle)
+	s.handle.Use.Start, s.handle.Use.End = uint64(index), uint64(index+1)
+	return newArray[T](s), nil
 }
 
 // Close frees the mipmap once its levels and textures are closed and the work
@@ -126,7 +132,9 @@ func (m *Mipmap[T]) Level(index int) (*Array[T], error) {
 func (m *Mipmap[T]) Close() error { return m.state().handle.Close() }
 
 // Handle returns the driver's handle, or 0 if m is closed.
-func (m *Mipmap[T]) Handle() cuda.MipmappedArray { return cuda.MipmappedArray(m.state().handle.Raw()) }
+func (m *Mipmap[T]) Handle() cuda.MipmappedArray {
+	return cuda.MipmappedArray(m.state().handle.Expose())
+}
 
 // Device returns the device that the mipmap is on.
 func (m *Mipmap[T]) Device() *core.Device { return m.state().dev }

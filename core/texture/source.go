@@ -135,7 +135,7 @@ func (p Pitched[T]) resource(holds *life.Holds) (*resource, error) {
 
 // bufferResource does what Linear and Pitched have in common. size is in bytes.
 func bufferResource[T Channel](holds *life.Holds, in *core.Context, buffer *core.Buffer[T], channels int) (r *resource, size int, device core.Properties, err error) {
-	memory, err := kargs.Hold[*core.Buffer[byte]](holds, buffer)
+	memory, err := kargs.Hold[*core.Buffer[byte]](holds, buffer, 0)
 	if err != nil {
 		return nil, 0, device, err
 	}

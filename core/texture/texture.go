@@ -9,13 +9,15 @@ import (
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/kargs"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/option"
+	"github.com/purecuda/purecuda/internal/order"
 )
 
 type argumentLink = bridge.Link[kargs.Object]
 
 // Texture samples a [Source]. As a kernel argument it is a cudaTextureObject_t,
-// for tex2D and its relatives. A kernel sees what earlier work wrote to the
-// source, and must not itself write to what it samples.
+// for tex2D and its relatives. A kernel sees what earlier work, on any stream,
+// wrote to the source, and must not itself write to what it samples.
 type Texture struct{ argumentLink }
 
 // New returns a texture, which keeps source alive until the caller closes it.
@@ -28,7 +30,7 @@ func New(source Source, options *Options) (*Texture, error) {
 	var holds life.Holds
 	defer holds.Release()
 	t := new(Texture)
-	if err := t.open(&holds, source, orZero(options)); err != nil {
+	if err := t.open(&holds, source, option.OrZero(options)); err != nil {
 		return nil, fmt.Errorf("make a texture: %w", err)
 	}
 	return t, nil
@@ -46,6 +48,7 @@ func (t *Texture) open(holds *life.Holds, source Source, options Options) error 
 	*t.state(), err = create(r.home, &r.backing, "texture", func(object *cuda.TexObject) error {
 		return cuda.TexObjectCreate(object, &r.desc, sampling, nil)
 	}, cuda.TexObjectDestroy)
+	t.state().Use.Access |= order.ReadOnly
 	return err
 }
 
@@ -62,7 +65,7 @@ func (t *Texture) Close() error { return t.state().Close() }
 
 // Handle returns the driver's handle, or 0 if t is closed. It can be stored in
 // GPU memory or in a struct for a kernel, which does not keep the texture alive.
-func (t *Texture) Handle() cuda.TexObject { return cuda.TexObject(t.state().Raw()) }
+func (t *Texture) Handle() cuda.TexObject { return cuda.TexObject(t.state().Expose()) }
 
 // Surface reads and writes the elements of an [Array], with no filtering. As a
 // kernel argument it is a cudaSurfaceObject_t, for surf2Dread, surf2Dwrite and
@@ -106,4 +109,4 @@ func (s *Surface) state() *life.Handle {
 func (s *Surface) Close() error { return s.state().Close() }
 
 // Handle is as [Texture.Handle].
-func (s *Surface) Handle() cuda.SurfObject { return cuda.SurfObject(s.state().Raw()) }
+func (s *Surface) Handle() cuda.SurfObject { return cuda.SurfObject(s.state().Expose()) }

@@ -18,27 +18,23 @@ type stream struct {
 	link
 }
 
-type fakeQueue struct{ Queue }
-
-func (fakeQueue) Submit(_ life.Holds, enqueue func(uintptr, bool) error) error {
-	return enqueue(42, false)
-}
-
 func TestOf(t *testing.T) {
 	s := new(stream)
 	assert.Same(t, State(&s.link), Of[Stream](s))
+	assert.Same(t, &State(&s.link).Handle, HandleOf(s))
+	assert.Nil(t, HandleOf(nil))
+	assert.Nil(t, HandleOf((*stream)(nil)))
 	assert.Nil(t, Of[Stream](nil))
 	assert.Nil(t, Of[Stream]((*stream)(nil)))
 }
 
-func TestSubmitHoldsTheStream(t *testing.T) {
+func TestWithQueueHoldsTheStream(t *testing.T) {
 	s, destroyed := new(stream), false
 	ref := life.New(func() error { destroyed = true; return nil })
-	*State(&s.link) = Stream{Handle: life.Handle{Ref: ref}, Queue: fakeQueue{}}
+	*State(&s.link) = Stream{Handle: life.Handle{Ref: ref}}
 
 	failure := errors.New("failure")
-	assert.Equal(t, failure, Submit(s, nil, func(handle uintptr, _ bool) error {
-		assert.EqualValues(t, 42, handle)
+	assert.Equal(t, failure, WithQueue(s, func(Queue) error {
 		require.NoError(t, ref.Close())
 		assert.False(t, destroyed)
 		return failure
@@ -46,7 +42,7 @@ func TestSubmitHoldsTheStream(t *testing.T) {
 	assert.True(t, destroyed)
 
 	for _, unusable := range []Linked[Stream]{nil, (*stream)(nil), new(stream), s} {
-		assert.EqualError(t, Submit(unusable, nil, nil), "the stream is closed or nil")
+		assert.EqualError(t, WithQueue(unusable, nil), "the stream is closed or nil")
 	}
 }
 

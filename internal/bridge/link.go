@@ -2,7 +2,11 @@
 // exporting anything to users.
 package bridge
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/purecuda/purecuda/internal/life"
+)
 
 // Link holds the state that a public type shares within the module. The type
 // embeds it under an unexported alias, which adds nothing to its documented
@@ -22,9 +26,34 @@ func State[T any](l *Link[T]) *T { return &l.state }
 
 // Of returns the state that x shares, or nil if x is nil or a nil pointer.
 func Of[T any](x Linked[T]) *T {
-	// The second word of an interface that holds a pointer is that pointer.
-	if (*[2]unsafe.Pointer)(unsafe.Pointer(&x))[1] == nil {
+	if isNil(unsafe.Pointer(&x)) {
 		return nil
 	}
 	return x.linked()
+}
+
+// isNil takes the address of an interface. If that holds a pointer, the pointer
+// is its second word.
+func isNil(x unsafe.Pointer) bool { return (*[2]unsafe.Pointer)(x)[1] == nil }
+
+// Counted is a pointer to a type that embeds a Link whose state is, or embeds, a
+// life.Handle.
+type Counted interface{ counted() *life.Handle }
+
+func (l *Link[T]) counted() *life.Handle {
+	return any(&l.state).(interface{ Self() *life.Handle }).Self()
+}
+
+// HandleOf returns the handle of x, or nil if x is nil or a nil pointer.
+func HandleOf(x Counted) *life.Handle {
+	if isNil(unsafe.Pointer(&x)) {
+		return nil
+	}
+	return x.counted()
+}
+
+// Resource makes a handle that the caller holds something to give to core.Op.Use.
+func Resource(h life.Handle) Counted {
+	h.Lent = true
+	return &Link[life.Handle]{h}
 }

@@ -4,66 +4,66 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 
 	"github.com/purecuda/purecuda/internal/hostfn"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
 )
 
 // ErrCapturing is core.ErrCapturing.
 var ErrCapturing = errors.New("not possible in a graph capture")
-
-// StrictCaptures counts the captures in progress whose mode forbids calls. While
-// there are any, core makes all its calls in relaxed mode.
-var StrictCaptures atomic.Int32
 
 // NotCapturable returns the error for something that a capture cannot record.
 func NotCapturable(what, instead string) error {
 	return fmt.Errorf("%s is %w; %s", what, ErrCapturing, instead)
 }
 
-// Stream is what a core.Stream shares. Stream and memory-pool handles and
-// device addresses cross this package as plain integers.
+// ErrSliceInCapture refuses a copy that a graph could not repeat.
+var ErrSliceInCapture = NotCapturable("a copy to or from a Go slice", "use a pinned buffer from package memory with CopyFrom")
+
+// Stream is what a core.Stream shares. Stream handles and device addresses cross
+// this package as plain integers.
 type Stream struct {
 	life.Handle
 	Queue Queue
 }
 
-// Queue is the machinery of a stream. Its caller holds the stream.
+// Queue is the part of a stream that memory pools and graphs need beyond core.Op.
 type Queue interface {
-	// Submit runs enqueue, which adds at most one operation to the stream. If
-	// the stream is capturing, the graph takes holds of its own on uses.
-	Submit(uses life.Holds, enqueue func(stream uintptr, capturing bool) error) error
-	// EnterExpress reports whether a launch can go straight to the driver, with no
-	// context, capture or lock. If so the caller makes it and calls LeaveExpress.
-	EnterExpress() bool
-	LeaveExpress()
+	// Stream returns a *core.Stream that works while the stream is held, whoever
+	// closes it.
+	Stream() Linked[Stream]
+	// Submit is a core.Op with one Do, for a graph's work. enqueue makes one
+	// driver call, and is tried with no current context first. kernels names the
+	// work in a fault's error. In a capture the result is refusal, unless that is
+	// nil; then enqueue runs with the [Recorder] locked.
+	Submit(uses []order.Use, kernels string, refusal error, enqueue func() error) error
 	// Allocate takes size bytes from a memory pool in stream order.
 	Allocate(pool uintptr, size int) (uint64, error)
-	// Free returns memory to its pool in stream order.
-	Free(ptr uint64) error
-	// After waits for the work submitted so far and runs release. During a
-	// capture it returns at once, and release runs when the capture has ended.
+	// Free returns size bytes to their pool in stream order.
+	Free(pool uintptr, ptr uint64, size int) error
+	// Wait is core.Stream.Sync, but leaves a callback's panic to that.
+	Wait() error
+	// After waits for the work submitted so far and runs release. If it cannot
+	// wait, as in a capture, it returns and release runs later.
 	After(release func() error) error
-	// Later is After that never waits. If work is pending, release runs on
-	// another goroutine.
-	Later(release func())
 	// Panics is where host callbacks report to this stream.
 	Panics() *hostfn.Panics
 	// BeginCapture runs begin, which starts the driver's capture, and from then
-	// on tells r of each operation. A conditional's body allows fewer of them.
-	BeginCapture(r Recorder, body bool, begin func(stream uintptr) error) (Capture, error)
+	// on tells r of each operation. For a conditional's body, which allows fewer
+	// of them, outer is the stream that has the conditional.
+	BeginCapture(r Recorder, outer Queue, begin func() error) (Capture, error)
 }
 
 // Capture is a capture in progress.
 type Capture interface {
 	// End joins every stream that entered the capture and runs end, which stops
 	// the driver's capture.
-	End(end func(stream uintptr) error) error
+	End(end func() error) error
 }
 
-// Recorder is the graph being captured. It is locked around each captured
-// operation and each call of its other methods.
+// Recorder is the graph being captured. It is locked around each call of its
+// other methods.
 type Recorder interface {
 	sync.Locker
 	// Enter notes that stream is now part of the capture. context is its
@@ -78,20 +78,22 @@ type Recorder interface {
 	Adopt(buffer life.Handle) *life.Ref
 }
 
-// WithQueue holds the stream s, which may be nil or closed, while use runs.
-func WithQueue(s Linked[Stream], use func(Queue) error) error {
-	state := Of(s)
-	if state == nil {
-		return life.Closed("stream")
+// HoldStream acquires a core.Stream, which may be nil or closed. The caller
+// releases the result's Ref.
+func HoldStream(stream Linked[Stream]) (*Stream, error) {
+	s := Of(stream)
+	if s == nil {
+		return nil, life.Closed("stream")
 	}
-	if err := state.Acquire("stream"); err != nil {
-		return err
-	}
-	defer state.Ref.Release()
-	return use(state.Queue)
+	return s, s.Acquire("stream")
 }
 
-// Submit is [Queue.Submit] on the stream s.
-func Submit(s Linked[Stream], uses life.Holds, enqueue func(stream uintptr, capturing bool) error) error {
-	return WithQueue(s, func(q Queue) error { return q.Submit(uses, enqueue) })
+// WithQueue holds a core.Stream, which may be nil or closed, while use runs.
+func WithQueue(stream Linked[Stream], use func(Queue) error) error {
+	s, err := HoldStream(stream)
+	if err != nil {
+		return err
+	}
+	defer s.Ref.Release()
+	return use(s.Queue)
 }

@@ -5,16 +5,27 @@ package kargs
 import (
 	"fmt"
 	"reflect"
-	"sync/atomic"
 	"unsafe"
 
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
 	"github.com/purecuda/purecuda/internal/plain"
 )
 
 // Param is where one parameter lies among a kernel's parameters.
-type Param struct{ Offset, Size int }
+type Param struct {
+	Offset, Size int
+	// ReadOnly says that it is known to point to const.
+	ReadOnly bool
+}
+
+func (p *Param) access() order.Access {
+	if p.ReadOnly {
+		return order.ReadOnly
+	}
+	return 0
+}
 
 // Object makes a type a kernel argument: the type embeds a
 // bridge.Link[kargs.Object] and is passed by pointer. A launch holds the
@@ -24,9 +35,9 @@ type Object struct {
 	// Encoder, if not nil, gives the argument's bytes. Otherwise they are the
 	// eight bytes of the handle's Value.
 	Encoder Encoder
-	// Home, if not nil, points to the stream, read atomically, that waits for its
-	// launches in progress before the object is destroyed. See [Block.Home].
-	Home *unsafe.Pointer
+	// Buffer says that the object is memory whose free waits for the uses in its
+	// History, even those that the driver has yet to be given.
+	Buffer bool
 }
 
 // Encoder is an [Object] that passes something other than its handle.
@@ -44,17 +55,18 @@ type Block struct {
 	// Holds keeps alive what the arguments refer to. The user of the Block
 	// releases it, also after Pack has failed.
 	Holds life.Holds
-	// Home, if not nil, is the stream on which this launch counts as in progress.
-	// Arguments with the same Home may be left out of Holds.
-	Home unsafe.Pointer
-	data []byte
-	seen []sighting
+	// Unheld, if not nil, gets the handles of buffers instead of Holds. The user of
+	// the Block enters their uses, and then checks that they are still open.
+	Unheld *life.Holds
+
+	data    []byte
+	checked []checkedType
 }
 
-// sighting is the type that last passed the checks at one position, so that it
+// checkedType is the type that last passed the checks at one position, so that it
 // passes again without reflection. A driver call leaves the processor's caches
 // cold, which makes every further function called cost many times its length.
-type sighting struct {
+type checkedType struct {
 	typ    unsafe.Pointer
 	size   int
 	object bool // a pointer to an Object; otherwise a plain value
@@ -70,8 +82,8 @@ func (b *Block) Pack(params []Param, args []any) error {
 	if len(args) != len(params) {
 		return countError(params, len(args))
 	}
-	if len(params) > len(b.seen) {
-		b.seen, b.Pointers = make([]sighting, len(params)), make([]unsafe.Pointer, len(params))
+	if len(params) > len(b.checked) {
+		b.checked, b.Pointers = make([]checkedType, len(params)), make([]unsafe.Pointer, len(params))
 	}
 	b.Pointers = b.Pointers[:len(params)]
 	if n := len(params); n > 0 && params[n-1].Offset+params[n-1].Size > len(b.data) {
@@ -79,23 +91,25 @@ func (b *Block) Pack(params []Param, args []any) error {
 	}
 	for i, p := range params {
 		dst := b.data[p.Offset : p.Offset+p.Size]
-		at, arg, seen := unsafe.Pointer(unsafe.SliceData(dst)), (*words)(unsafe.Pointer(hide(&args[i]))), &b.seen[i]
+		at, arg, checked := unsafe.Pointer(unsafe.SliceData(dst)), (*words)(unsafe.Pointer(hide(&args[i]))), &b.checked[i]
 		b.Pointers[i] = at
 		switch {
-		case arg.typ != seen.typ || p.Size != seen.size || arg.data == nil:
-		case seen.object:
+		case arg.typ != checked.typ || p.Size != checked.size || arg.data == nil:
+		case checked.object:
 			o := (*Object)(arg.data)
 			if o.Encoder != nil || !o.Usable() {
 				break
 			}
 			*(*[8]byte)(at) = *(*[8]byte)(unsafe.Pointer(&o.Value))
-			if b.Home != nil && o.Home != nil && atomic.LoadPointer(o.Home) == b.Home {
-				continue
+			list := b.Unheld
+			if list == nil || !o.Buffer {
+				if list = &b.Holds; !o.TryAcquire() {
+					break
+				}
 			}
-			if o.TryAcquire() {
-				b.Holds = append(b.Holds, o.Handle)
-				continue
-			}
+			*list = append(*list, o.Handle)
+			(*list)[len(*list)-1].Use.Access |= p.access()
+			continue
 		case p.Size == 4:
 			*(*[4]byte)(at) = *(*[4]byte)(arg.data)
 			continue
@@ -103,23 +117,27 @@ func (b *Block) Pack(params []Param, args []any) error {
 			copy(dst, unsafe.Slice((*byte)(arg.data), p.Size))
 			continue
 		}
-		if err := b.learn(dst, hide(&args[i]), seen); err != nil {
+		held := len(b.Holds)
+		if err := b.checkAndPut(dst, hide(&args[i]), checked); err != nil {
 			return fmt.Errorf("argument %d of %d: %w", i+1, len(args), err)
+		}
+		for ; held < len(b.Holds); held++ {
+			b.Holds[held].Use.Access |= p.access()
 		}
 	}
 	return nil
 }
 
-// learn is put for an argument that needs the full checks. If they pass, and
-// will for its type every time, it notes that in seen.
-func (b *Block) learn(dst []byte, arg *any, seen *sighting) error {
+// checkAndPut checks an argument in full and copies it to dst. If every value of
+// its type would pass, it notes the type in checked.
+func (b *Block) checkAndPut(dst []byte, arg *any, checked *checkedType) error {
 	if err := b.put(dst, *arg); err != nil {
 		return err
 	}
 	w := (*words)(unsafe.Pointer(arg))
 	linked, object := (*arg).(bridge.Linked[Object])
 	if !object || len(dst) == 8 && unsafe.Pointer(bridge.Of(linked)) == w.data {
-		*seen = sighting{w.typ, len(dst), object}
+		*checked = checkedType{w.typ, len(dst), object}
 	}
 	return nil
 }

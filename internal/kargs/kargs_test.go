@@ -36,7 +36,7 @@ func (b *buffer) AsBytes() *buffer {
 func params(sizes ...int) (list []Param) {
 	offset := 0
 	for _, size := range sizes {
-		list = append(list, Param{offset, size})
+		list = append(list, Param{Offset: offset, Size: size})
 		offset += (size + 15) &^ 15
 	}
 	return list
@@ -160,7 +160,7 @@ func TestPackAllocatesNothing(t *testing.T) {
 func TestHoldGivesAViewThatOutlivesClose(t *testing.T) {
 	var holds life.Holds
 	x, freed := newBuffer(5)
-	view, err := Hold[*buffer](&holds, x)
+	view, err := Hold[*buffer](&holds, x, 0)
 	require.NoError(t, err)
 	require.NoError(t, x.object().Ref.Close())
 	assert.False(t, x.object().Usable())
@@ -170,7 +170,7 @@ func TestHoldGivesAViewThatOutlivesClose(t *testing.T) {
 	assert.False(t, view.object().Usable())
 
 	for _, unusable := range []interface{ AsBytes() *buffer }{nil, (*buffer)(nil), x} {
-		_, err := Hold(&holds, unusable)
+		_, err := Hold(&holds, unusable, 0)
 		assert.ErrorIs(t, err, life.ErrClosed)
 	}
 }

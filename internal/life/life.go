@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/purecuda/purecuda/internal/cthread"
+	"github.com/purecuda/purecuda/internal/order"
 )
 
 // ErrClosed is core.ErrClosed.
@@ -38,8 +39,14 @@ type Ref struct {
 	state  atomic.Int64
 	object Destroyer
 	// Subject, if not nil, tells a holder what the object is: a bridge.Lender, a
-	// bridge.Scope or a hostfn.Func. It is a pointer, and is set before the Ref is shared.
+	// bridge.Context or a hostfn.Func. It is a pointer, and is set before the Ref is shared.
 	Subject any
+	// Parent, if not nil, is the Ref of the object that this one is another name
+	// for or a part of. Exposing this one exposes that.
+	Parent *Ref
+
+	exposed   atomic.Bool
+	forgotten atomic.Bool
 }
 
 const (
@@ -83,14 +90,18 @@ func (r *Ref) Hold() { r.state.Add(hold) }
 // failure to do so goes to [Warn].
 func (r *Ref) Release() {
 	if r.state.Add(-hold) == 0 {
-		r.expire()
+		r.Expire()
 	}
 }
 
-// expire is apart from Release so that Release is inlined.
+// Expire destroys the object after its last hold has gone.
 //
 //go:noinline
-func (r *Ref) expire() { Warn(r.destroy()) }
+func (r *Ref) Expire() { Warn(r.destroy()) }
+
+// ReleaseLater is Release for a caller that has a lock. If it reports true the
+// hold was the last, and the caller calls [Ref.Expire] when it has no lock.
+func (r *Ref) ReleaseLater() bool { return r.state.Add(-hold) == 0 }
 
 // Close gives up the owner's claim. It returns the error of destroying the
 // object if nothing else holds it. Later calls, and calls on nil, do nothing.
@@ -103,11 +114,28 @@ func (r *Ref) Close() error {
 
 func (r *Ref) destroy() error {
 	if cthread.InCallback() {
-		go func() { Warn(r.destroy()) }()
+		Background(r.destroy)
 		return nil
 	}
 	defer r.untrack()
 	return r.object.Destroy()
+}
+
+// Expose notes that other code has been given the object's handle or address,
+// and may use it unseen. It reports whether that is news.
+func (r *Ref) Expose() bool {
+	r = r.root()
+	return !r.exposed.Load() && !r.exposed.Swap(true)
+}
+
+// Exposed reports whether [Ref.Expose] has been called.
+func (r *Ref) Exposed() bool { return r.root().exposed.Load() }
+
+func (r *Ref) root() *Ref {
+	for r.Parent != nil {
+		r = r.Parent
+	}
+	return r
 }
 
 // Handle is a driver handle or address together with the Ref that keeps it
@@ -115,10 +143,15 @@ func (r *Ref) destroy() error {
 type Handle struct {
 	Value uint64
 	Ref   *Ref
+	// Use is the memory that work on the object touches, if that is ordered.
+	Use order.Use
 	// Lent marks a handle given out by one of the object's holders. It works
 	// for as long as the object lives, even once the owner has closed it.
 	Lent bool
 }
+
+// Self returns h, also where it is embedded.
+func (h *Handle) Self() *Handle { return h }
 
 // Usable reports whether Acquire would succeed now. h may be nil.
 func (h *Handle) Usable() bool {
@@ -129,11 +162,13 @@ func (h *Handle) Usable() bool {
 	return state&open != 0 || state != 0 && h.Lent
 }
 
-// Raw returns the Value of a usable handle, and otherwise 0. h may be nil.
-func (h *Handle) Raw() uint64 {
+// Expose returns the Value of a usable handle, for other code to use, and
+// otherwise 0. h may be nil.
+func (h *Handle) Expose() uint64 {
 	if !h.Usable() {
 		return 0
 	}
+	h.Ref.Expose()
 	return h.Value
 }
 
@@ -178,8 +213,8 @@ func (h *Handle) Retain(closed Closed) (Handle, error) {
 	}
 	held := h.Ref
 	ref := New(func() error { held.Release(); return nil })
-	ref.Subject = held.Subject
-	return Handle{Value: h.Value, Ref: ref}, nil
+	ref.Subject, ref.Parent = held.Subject, held
+	return Handle{Value: h.Value, Ref: ref, Use: h.Use}, nil
 }
 
 // Holds is a list of acquired handles.
@@ -208,7 +243,7 @@ func (hs Holds) Clone() Holds {
 func (hs *Holds) Release() {
 	for i, h := range *hs {
 		h.Ref.Release()
-		(*hs)[i].Ref = nil
+		(*hs)[i] = Handle{}
 	}
 	*hs = (*hs)[:0]
 }

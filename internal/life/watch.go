@@ -26,7 +26,7 @@ func (r *Ref) track() {
 }
 
 func (r *Ref) untrack() {
-	if tracking.Load() {
+	if tracking.Load() && !r.forgotten.Load() {
 		profile().Remove(r) // which ignores one that it does not have
 	}
 }

@@ -13,7 +13,8 @@ import (
 // modes is heap storage for the driver to write to.
 var modes = sync.Pool{New: func() any { return new(cuda.StreamCaptureMode) }}
 
-// Do runs fn on a locked thread, in the capture mode that forbids nothing.
+// Do runs fn on a locked thread, in the capture mode that forbids nothing. If the
+// mode cannot be changed it reports that, and runs fn all the same.
 func Do(fn func() error) (err error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -21,7 +22,7 @@ func Do(fn func() error) (err error) {
 	defer modes.Put(mode)
 	*mode = cuda.StreamCaptureModeRelaxed
 	if err := cuda.ThreadExchangeStreamCaptureMode(mode); err != nil {
-		return err
+		return errors.Join(err, fn())
 	}
 	defer func() {
 		if failure := cuda.ThreadExchangeStreamCaptureMode(mode); failure != nil {

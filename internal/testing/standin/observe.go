@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -57,6 +58,9 @@ type Handle struct {
 	MadeBy string // a symbol
 	Device int    // -1 if it belongs to none
 	Size   int    // of memory
+	// Reusable marks what package core keeps for next time: a plain event that was
+	// last recorded on a stream that is still open, or a chunk for staging copies.
+	Reusable bool
 }
 
 func (h Handle) String() string { return fmt.Sprintf("%s %#x from %s", h.Kind, h.Value, h.MadeBy) }
@@ -105,19 +109,20 @@ func (d *Driver) Live(kinds ...string) []Handle {
 }
 
 // Leaks returns the handles made since before, a result of [Driver.Live], that
-// are still live, unless as many others from the same function have gone. It
-// gives frees in the background a few seconds.
+// are still live, unless as many others from the same function have gone. A few
+// events and the chunks that are Reusable do not count. It gives frees in the background a few seconds.
 func (d *Driver) Leaks(before []Handle) []Handle {
 	d.t.Helper()
 	var leaks []Handle
 	eventually(3*time.Second, func() bool {
-		allowed := map[string]int{}
+		allowed := map[Handle]int{{MadeBy: "cuEventCreate", Reusable: true}: 64, {MadeBy: "cuMemHostAlloc", Reusable: true}: math.MaxInt32}
 		for _, h := range before {
-			allowed[h.MadeBy]++
+			allowed[Handle{MadeBy: h.MadeBy, Reusable: h.Reusable}]++
 		}
 		leaks = slices.DeleteFunc(d.Live(), func(h Handle) bool {
-			allowed[h.MadeBy]--
-			return allowed[h.MadeBy] >= 0
+			kind := Handle{MadeBy: h.MadeBy, Reusable: h.Reusable}
+			allowed[kind]--
+			return allowed[kind] >= 0
 		})
 		return len(leaks) == 0
 	})

@@ -34,6 +34,9 @@ type Options struct {
 	NeedContext bool
 	// Latency is how long each operation in a stream takes, at least.
 	Latency time.Duration
+	// Capacity, if not zero, is how many operations a stream can have waiting. A call
+	// that adds another blocks, as it does when a launch queue is full.
+	Capacity int
 	// Env is added to the environment of the child process, as NAME=value.
 	Env []string
 }
@@ -68,6 +71,7 @@ func Attach(t *testing.T, opts Options) *Driver {
 	d := &Driver{t: t, lib: lib}
 	d.set("set_devices", uintptr(cmp.Or(opts.Devices, 1)), uintptr(cmp.Or(opts.Memory, 8<<30)))
 	d.set("need_context", flag(opts.NeedContext))
+	d.set("set_capacity", uintptr(opts.Capacity))
 	d.SetLatency(opts.Latency)
 	t.Cleanup(func() {
 		for _, v := range d.Violations() {

@@ -76,7 +76,7 @@ func TestLogAndHandles(t *testing.T) {
 	d.Forget()
 	p := alloc(t, 64)
 	assert.Equal(t, []Call{{"cuMemAlloc_v2", ctx, 1, "size=64"}}, d.Calls())
-	assert.Equal(t, []Handle{{"Memory", uint64(p), "cuMemAlloc_v2", 1, 64}}, d.Live())
+	assert.Equal(t, []Handle{{Kind: "Memory", Value: uint64(p), MadeBy: "cuMemAlloc_v2", Device: 1, Size: 64}}, d.Live())
 	assert.ErrorIs(t, cuda.MemAlloc(new(cuda.DevicePtr), 64), cuda.ErrOutOfMemory)
 	require.NoError(t, cuda.MemFree(p))
 	assert.Empty(t, d.Live())

@@ -2,7 +2,7 @@
 #include "graph.h"
 
 static __thread CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
-static long changed_threads;
+static long changed_threads, open_captures;
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
 	ENTER_RELEASE();
@@ -42,9 +42,10 @@ typedef struct {
 } Place;
 
 static Place *place_of(const Object *o) {
-	EACH(Place, p)
-		if (p->of == o)
-			return p;
+	if (open_captures)
+		EACH(Place, p)
+			if (p->of == o)
+				return p;
 	return NULL;
 }
 
@@ -76,11 +77,44 @@ static void place_add(Place *p, const CUgraphNode *nodes, size_t count) {
 
 bool capturing(const Stream *s) { return place_of(&s->object) != NULL; }
 
+// blocking_capture returns the capture that using s, if it is a legacy stream, would wait for.
+static Capture *blocking_capture(const Stream *s) {
+	if (s == s->object.context->legacy)
+		EACH(Capture, c)
+			if (c->object.context == s->object.context && !(c->origin->flags & CU_STREAM_NON_BLOCKING))
+				return c;
+	return NULL;
+}
+
 CUresult capture_refuse(Stream *s) {
+	if (!open_captures)
+		return CUDA_SUCCESS;
 	Place *p = place_of(&s->object);
-	if (p)
-		p->capture->invalid = true;
-	return p ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : CUDA_SUCCESS;
+	Capture *c = p ? p->capture : blocking_capture(s);
+	if (c)
+		c->invalid = true;
+	return p ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : c ? CUDA_ERROR_STREAM_CAPTURE_IMPLICIT : CUDA_SUCCESS;
+}
+
+CUresult capture_refuse_context(const Context *context) {
+	CUresult status = CUDA_SUCCESS;
+	EACH(Capture, c)
+		if (c->object.context == context) {
+			c->invalid = true;
+			status = CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+		}
+	return status;
+}
+
+CUresult capture_forbid(void) {
+	CUresult status = CUDA_SUCCESS;
+	if (open_captures && thread_mode != CU_STREAM_CAPTURE_MODE_RELAXED)
+		EACH(Capture, c)
+			if (c->mode == CU_STREAM_CAPTURE_MODE_GLOBAL || (c->mode != CU_STREAM_CAPTURE_MODE_RELAXED && pthread_equal(c->thread, pthread_self()))) {
+				c->invalid = true;
+				status = CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+			}
+	return status;
 }
 
 static CUresult add(Node **n, Stream *s, CUgraphNodeParams *params, bool programmatic) {
@@ -156,6 +190,7 @@ static CUresult begin(Stream *s, Graph *g, CUstreamCaptureMode mode) {
 	Capture *c = NEW(Capture, s->object.context);
 	*c = (Capture){c->object, g, s, mode, pthread_self()};
 	place_new(&s->object, c);
+	open_captures++;
 	return CUDA_SUCCESS;
 }
 
@@ -204,6 +239,7 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
 		violation(0, "ending the invalidated capture of a body crashes the real driver");
 	CUresult status = c->invalid ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : !joined(c, p) ? CUDA_ERROR_STREAM_CAPTURE_UNJOINED : released(NULL);
 	object_end(&c->object);
+	open_captures--;
 	if (status)
 		object_end(&c->graph->object);
 	c->graph->object.owned = !c->graph->holder;
@@ -219,7 +255,7 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
 	ENTER();
 	STREAM(s, stream);
 	*status = status_of(place_of(&s->object));
-	return CUDA_SUCCESS;
+	return open_captures && blocking_capture(s) ? CUDA_ERROR_STREAM_CAPTURE_IMPLICIT : CUDA_SUCCESS;
 }
 
 CUresult cuStreamGetCaptureInfo_v3(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *graph, const CUgraphNode **nodes, const CUgraphEdgeData **edges, size_t *count) {

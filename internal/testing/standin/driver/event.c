@@ -68,6 +68,7 @@ CUresult cuEventRecordWithFlags(CUevent event, CUstream stream, unsigned flags) 
 CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
 	ENTER();
 	USE(Context, c, context);
+	TRY(capture_refuse_context(c));
 	return record(event, follow_context(c));
 }
 #endif
@@ -82,12 +83,14 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
 CUresult cuEventQuery(CUevent event) {
 	ENTER();
 	EVENT(e, event);
+	TRY(capture_forbid());
 	return passed(e->mark) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
 CUresult cuEventSynchronize(CUevent event) {
 	ENTER();
 	EVENT(e, event);
+	TRY(capture_forbid());
 	await(e->mark);
 	return e->object.context->device->fault;
 }

@@ -76,6 +76,10 @@ CUresult allocation_free(Allocation *, Stream *);
 bool capturing(const Stream *);
 // capture_refuse invalidates the stream's capture, if it has one.
 CUresult capture_refuse(Stream *);
+// capture_refuse_context is capture_refuse for all the streams of a context.
+CUresult capture_refuse_context(const Context *);
+// capture_forbid fails a call that captures in a strict mode forbid, and invalidates them.
+CUresult capture_forbid(void);
 CUresult capture_node(Stream *, CUgraphNodeParams *);
 CUresult capture_launch(Stream *, const CUlaunchConfig *, CUfunction, void **arguments);
 CUresult capture_record(Stream *, Event *, unsigned flags);

@@ -73,6 +73,16 @@ void *object_next(const char *kind, const void *after) {
 	return i == NONE ? NULL : slots[i].object;
 }
 
+// reusable is Handle.Reusable.
+static bool reusable(const Object *o) {
+	if (strcmp(o->kind, "Event") == 0) {
+		const Event *e = (const Event *)o;
+		return e->flags == CU_EVENT_DISABLE_TIMING && e->mark.stream && !object_dead(&e->mark.stream->object) &&
+			e->mark.stream != o->context->follower;
+	}
+	return strcmp(o->made_by, "cuMemHostAlloc") == 0 && ((const Memory *)o)->flags == CU_MEMHOSTALLOC_PORTABLE;
+}
+
 CONTROL(live, void) {
 	LOCKED();
 	Journal live = {0};
@@ -82,8 +92,9 @@ CONTROL(live, void) {
 			continue;
 		const Memory *m = strcmp(o->kind, "Memory") == 0 ? (const Memory *)o : NULL;
 		const Device *device = m ? m->device : o->context ? o->context->device : NULL;
-		journal_add(&live, "{\"Kind\":\"%s\",\"Value\":%lu,\"MadeBy\":\"%s\",\"Device\":%d,\"Size\":%zu}\n", o->kind,
-			m ? (uintptr_t)m->base : o->handle, o->made_by, device ? device->ordinal : -1, m ? m->size : 0);
+		journal_add(&live, "{\"Kind\":\"%s\",\"Value\":%lu,\"MadeBy\":\"%s\",\"Device\":%d,\"Size\":%zu,\"Reusable\":%s}\n", o->kind,
+			m ? (uintptr_t)m->base : o->handle, o->made_by, device ? device->ordinal : -1, m ? m->size : 0,
+			reusable(o) ? "true" : "false");
 	}
 	intptr_t text = journal_copy(&live);
 	journal_clear(&live);

@@ -184,6 +184,7 @@ static CUresult allocate(CUdeviceptr *address, size_t size, Pool *p, Stream *s) 
 		*address = node.alloc.dptr;
 		return CUDA_SUCCESS;
 	}
+	TRY(capture_forbid());
 	if (p->type == PINNED_MEMORY && !p->access[s->object.context->device->ordinal])
 		return violation(CUDA_ERROR_INVALID_VALUE, "the stream's device has no access to the pinned pool");
 	if (p->max_size && size > p->max_size - p->attributes[CU_MEMPOOL_ATTR_USED_MEM_CURRENT])
@@ -223,6 +224,7 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
 	TRY(stream_find(&s, stream));
 	if (allocation_at(address))
 		return allocation_free(allocation_at(address), s);
+	TRY(capture_forbid());
 	TRY(memory_start(&m, address));
 	if (!m->pool && m->type != DEVICE_MEMORY)
 		return violation(CUDA_ERROR_INVALID_VALUE, "this call cannot free memory from %s", m->object.made_by);

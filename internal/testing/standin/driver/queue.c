@@ -10,6 +10,7 @@ static Stream *busy;                           // streams that may have work
 static Stream *on_host, **on_host_end = &on_host; // streams waiting for the callback thread
 static bool all_paused, new_fault;
 static int64_t latency;
+static uint64_t capacity; // of each stream, or zero for no limit
 
 int64_t now(void) {
 	struct timespec t;
@@ -185,6 +186,8 @@ static void order_with_legacy(Stream *s) {
 
 CUresult submit(Stream *s, Op *op) {
 	TRY(capture_refuse(s));
+	while (capacity && s->submitted - s->done >= capacity)
+		pthread_cond_wait(&progress, &lock);
 	order_with_legacy(s);
 	append(s, op);
 	advance(s);
@@ -227,6 +230,12 @@ CONTROL(set_latency, int64_t nanoseconds) {
 		start_thread(clock_thread);
 	}
 	latency = nanoseconds;
+	return 0;
+}
+
+CONTROL(set_capacity, uint64_t operations) {
+	LOCKED();
+	capacity = operations;
 	return 0;
 }
 

@@ -97,9 +97,22 @@ CUresult cuStreamGetId(CUstream stream, unsigned long long *id) {
 CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
 	ENTER();
 	STREAM(s, stream);
+	if (s->object.context->green && !SINCE(13, 0))
+		return CUDA_ERROR_NOT_SUPPORTED;
 	*context = HANDLE(s->object.context);
 	return CUDA_SUCCESS;
 }
+
+#if SINCE(12, 5)
+CUresult cuStreamGetCtx_v2(CUstream stream, CUcontext *context, CUgreenCtx *green) {
+	ENTER();
+	STREAM(s, stream);
+	Context *c = s->object.context;
+	*context = HANDLE(c->green ? c->device->primary : c);
+	*green = c->green ? (CUgreenCtx)((Object *)c->green)->handle : NULL;
+	return CUDA_SUCCESS;
+}
+#endif
 
 #if SINCE(12, 8)
 CUresult cuStreamGetDevice(CUstream stream, CUdevice *device) {
@@ -123,6 +136,7 @@ CUresult cuStreamQuery(CUstream stream) {
 	ENTER();
 	STREAM(s, stream);
 	TRY(capture_refuse(s));
+	TRY(capture_forbid());
 	return passed(end_for_waiting(s)) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
@@ -130,6 +144,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
 	ENTER();
 	STREAM(s, stream);
 	TRY(capture_refuse(s));
+	TRY(capture_forbid());
 	if (s == s->object.context->legacy)
 		TRY(submit_wait(s, (Mark){0}));
 	await(stream_end(s));

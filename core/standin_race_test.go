@@ -28,6 +28,7 @@ func TestStandInNoWorkFollowsTheFreeThatItRaced(t *testing.T) {
 				func() error { return x.CopyFromHost(stream, make([]float32, 4)) },
 				func() error { return front.CopyFrom(stream, back) },
 			}[round%4]
+			r.eventually(func() bool { return len(r.Live("Memory")) == 1 }, "the last round is over")
 			r.Forget()
 			var users, warm sync.WaitGroup
 			warm.Add(3)
@@ -52,6 +53,7 @@ func TestStandInNoWorkFollowsTheFreeThatItRaced(t *testing.T) {
 				require.NoError(t, stream.Close())
 			}
 			users.Wait()
+			r.eventually(func() bool { return len(r.Calls(ends...)) > 0 }, "something is freed")
 			calls := r.Calls(append([]string{"cuLaunchKernelEx", "cuMemsetD32Async", "cuMemcpyHtoDAsync", "cuMemcpyAsync"}, ends...)...)
 			require.Equal(t, len(calls)-1, slices.IndexFunc(calls, func(c standin.Call) bool { return slices.Contains(ends, c.Name()) }), "round %d", round)
 			require.NoError(t, x.Close())

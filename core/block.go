@@ -1,0 +1,146 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/internal/bridge"
+	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
+)
+
+// block is one piece of memory, which a buffer and its views share.
+type block struct {
+	ref       life.Ref
+	history   order.History
+	ptr       cuda.DevicePtr
+	size      int
+	placement Placement
+	resource  MemoryResource
+	owner     io.Closer
+	queue     atomic.Pointer[queue] // held, if not nil; see Buffer.SetStream
+	named     atomic.Bool           // by SetStream
+	graph     *life.Ref             // held, if not nil; the graph whose node allocates the memory
+	listed    int                   // its place in addresses, from 1, which guards it
+}
+
+// spareBlocks has a slice of blocks that have never been used.
+var spareBlocks = sync.Pool{New: func() any { return new([]block) }}
+
+// newBlock returns a block for memory from resource. It cannot be part of its
+// buffer, which must become unreachable first, so those of the default resource
+// are allocated several at a time.
+func newBlock(resource MemoryResource) *block {
+	if _, builtin := resource.(*currentPool); !builtin {
+		return &block{resource: resource}
+	}
+	spare := spareBlocks.Get().(*[]block)
+	defer spareBlocks.Put(spare)
+	if len(*spare) == 0 {
+		*spare = make([]block, 16)
+	}
+	b := &(*spare)[0]
+	*spare, b.resource = (*spare)[1:], resource
+	return b
+}
+
+// use returns a write of the whole block.
+func (b *block) use() order.Use {
+	return order.Use{History: &b.history, Start: uint64(b.ptr), End: uint64(b.ptr) + uint64(b.size)}
+}
+
+// Destroy frees the memory after all the work on it, without making any stream
+// wait for another.
+func (b *block) Destroy() error {
+	home, use := b.queue.Load(), b.use().With(order.Lifetime)
+	if _, loan := b.owner.(*bridge.Loan); loan {
+		return b.free(home)
+	}
+	if home != nil && b.graph != nil {
+		if c := home.current.Load().capture; c != nil && c.hasAllocated(b.ptr) {
+			// The node that frees it comes after every branch that uses it.
+			err := home.shared().Submit([]order.Use{use}, "", nil, func() error { return nil })
+			return errors.Join(err, b.free(home))
+		}
+	}
+	var few [4]order.Point
+	work := use.Pending(few[:0])
+	switch {
+	case home == nil || b.resource == nil && b.owner == nil:
+	case b.resource == nil || bridge.IsUnpooled(b.resource):
+		return b.freeAfter(slices.Clone(work), home)
+	default:
+		if q := b.streamAfter(work, home); q != nil {
+			return b.freeOn(q)
+		}
+	}
+	return life.After(slices.Clone(work), func() error { return b.free(home) })
+}
+
+// freeAfter waits for work, and frees the memory.
+func (b *block) freeAfter(work []order.Point, home *queue) error {
+	return after(func() error { return order.WaitAll(context.Background(), work) }, func() error { return b.free(home) })
+}
+
+// streamAfter holds and returns a stream whose next operation comes after work, if
+// the block's own or the one that used it last is such a stream.
+func (b *block) streamAfter(work []order.Point, home *queue) *queue {
+	if slices.ContainsFunc(work, func(p order.Point) bool { return !p.Submitted() }) {
+		return nil
+	}
+	if home.timeline.Follows(work...) {
+		home.ref.Hold()
+		return home
+	}
+	last := work[0].Timeline.Stream.(*timeline)
+	q := last.queue
+	if b.ref.Exposed() || b.named.Load() || q.context != home.context || q.current.Load() != q.timeline ||
+		!q.timeline.Follows(work...) || !q.lent.state().TryAcquire() {
+		return nil
+	}
+	return q
+}
+
+// freeOn frees the memory in the order of q, and releases q.
+func (b *block) freeOn(q *queue) error {
+	if q.inUse() { // perhaps behind a full launch queue, or by the caller
+		life.Background(func() error {
+			defer q.ref.Release()
+			return b.free(q)
+		})
+		return nil
+	}
+	defer q.ref.Release()
+	return b.free(q)
+}
+
+// free gives the memory back after the work of q, which is held, or nil if the
+// block has no stream.
+func (b *block) free(q *queue) (err error) {
+	if home := b.queue.Load(); home != nil {
+		defer home.ref.Release()
+	}
+	if b.ref.Exposed() {
+		addresses.remove(b)
+	}
+	switch {
+	case b.resource != nil && b.size > 0:
+		err = b.resource.Free(q.lent, b.ptr, b.size)
+	case b.owner != nil && q != nil:
+		err = q.shared().After(b.owner.Close)
+	case b.owner != nil:
+		err = b.owner.Close()
+	}
+	if b.graph != nil {
+		defer b.graph.Release()
+		if errors.Is(err, cuda.ErrInvalidValue) {
+			return nil // the graph was never launched, or has freed the memory itself
+		}
+	}
+	return destroyFailed("buffer", uint64(b.ptr), err)
+}

@@ -1,0 +1,130 @@
+package core
+
+import (
+	"errors"
+
+	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/internal/bridge"
+	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
+)
+
+// Op adds work to a stream through other CUDA code, such as cuDNN, with the same
+// care that launches and copies get: what it uses is kept alive, ordered with
+// other streams, and kept by a graph that records it.
+//
+//	op, err := stream.Begin()
+//	if err != nil {
+//		return err
+//	}
+//	defer op.End()
+//	x, y := op.Read(a), op.Write(b)
+//	return op.Do(func(s cuda.Stream) error { return raw.Something(s, x, y) })
+//
+// An Op belongs to the goroutine that began it, and allocates nothing. A failure
+// of Read, Write or Use is reported by Do.
+type Op struct {
+	op     *operation
+	serial uint64 // op's, until End
+}
+
+// Resource is something other than memory that an [Op] can keep alive: a [*Ref],
+// or a kernel, library, event, texture, surface, array or tensor map.
+type Resource interface{ bridge.Counted }
+
+// Begin starts an operation, which the caller ends. Until then the stream stays
+// open, cannot begin or end a capture, and takes no other work. So allocate
+// first, and call the stream's other methods only after End or from inside Do.
+func (s *Stream) Begin() (Op, error) {
+	o, err := s.begin()
+	if err != nil {
+		return Op{}, err
+	}
+	return Op{o, o.serial.Load()}, nil
+}
+
+func (op Op) open() bool { return op.op != nil && op.op.serial.Load() == op.serial }
+
+// End lets go of the stream and of what the operation used. It does not wait, and
+// may be called twice.
+func (op Op) End() {
+	if op.open() {
+		op.op.serial.Add(1)
+		op.op.end()
+	}
+}
+
+// Capturing reports whether the work will be recorded in a graph instead of run.
+func (op Op) Capturing() bool { return op.open() && op.op.capturing() }
+
+// Read declares that the work reads memory, and so comes after earlier writes to
+// it on any stream. It returns the address that a kernel would get, or 0 on
+// failure. The address is for this operation alone.
+func (op Op) Read(memory Memory) cuda.DevicePtr {
+	if !op.open() {
+		return 0
+	}
+	return cuda.DevicePtr(op.op.hold(handleOf(memory), order.ReadOnly, "buffer"))
+}
+
+// Write is [Op.Read] for memory that the work may change, which comes after
+// earlier reads too. It fails for a read-only view.
+func (op Op) Write(memory Memory) cuda.DevicePtr {
+	if !op.open() {
+		return 0
+	}
+	return cuda.DevicePtr(op.op.holdWritable(handleOf(memory)))
+}
+
+// handleOf returns nil for nil.
+func handleOf(memory Memory) *life.Handle {
+	if memory == nil {
+		return nil
+	}
+	if counted, ok := memory.(bridge.Counted); ok {
+		return bridge.HandleOf(counted)
+	}
+	return memory.AsBytes().state()
+}
+
+// Use keeps resource alive until the work is done, or for as long as a graph
+// that records it may run. Work on a texture counts as a read of its source, and
+// on a surface or an array as a write.
+func (op Op) Use(resource Resource) {
+	if op.open() {
+		op.op.hold(bridge.HandleOf(resource), 0, "resource")
+	}
+}
+
+var errNilWork = errors.New("the function to run on the stream is nil")
+
+// Do makes the stream wait for the earlier work on what was declared, and runs fn
+// as [Context.Do] does. fn adds work to the stream, and should not wait for the
+// GPU or for other goroutines: the stream's other users are waiting for it. Do
+// may be called more than once.
+//
+// If an order cannot be made, because it would lead into or out of a graph
+// capture, fn is not run and the error matches [ErrCapturing].
+func (op Op) Do(fn func(cuda.Stream) error) error {
+	switch {
+	case !op.open():
+		return life.Closed("operation")
+	case fn == nil:
+		return errNilWork
+	}
+	return op.op.lend(fn)
+}
+
+// Do is the short form of an [Op]: it runs fn, which writes uses, or only reads
+// those that are read-only views.
+func (s *Stream) Do(fn func(cuda.Stream) error, uses ...Memory) error {
+	op, err := s.Begin()
+	if err != nil {
+		return err
+	}
+	defer op.End()
+	for _, memory := range uses {
+		op.op.hold(handleOf(memory), 0, "buffer")
+	}
+	return op.Do(fn)
+}

@@ -1,0 +1,302 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/internal/bridge"
+	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
+)
+
+// timeline is a stream's operations, with the events that let other streams and
+// goroutines wait for them. A capture has one of its own for each of its streams.
+//
+// An event is recorded only when someone has to wait, so work that stays on one
+// stream costs none. Such an event comes after all that the stream has been given
+// since, which can be more than the waiter needs. A stream that others have just
+// waited for therefore records one after each operation.
+type timeline struct {
+	order.Timeline
+	queue   *queue
+	capture *capture     // nil if the work runs
+	eager   atomic.Int32 // how many more operations get an event
+
+	// recording is held while an event is recorded, which a full launch queue can
+	// block. Waiters take it instead of the stream's lock.
+	recording sync.Mutex
+	sealed    bool // no event can be recorded, as the stream is capturing or gone
+
+	mu       sync.Mutex
+	markers  []*marker // the latest, oldest first; each held
+	spare    []*marker
+	recorded uint64 // the number of markers ever begun
+	retired  bool   // markers are destroyed instead of kept as spares
+}
+
+const (
+	maxMarkers      = 16
+	eagerOperations = 64
+)
+
+func newTimeline(q *queue, c *capture) *timeline {
+	t := &timeline{queue: q, capture: c}
+	if c == nil {
+		t.Start(t, nil)
+	} else {
+		t.Start(t, &c.identity)
+	}
+	return t
+}
+
+// expectWaiters makes the next operations get an event each.
+func (t *timeline) expectWaiters() { t.eager.Store(eagerOperations) }
+
+// marksEachOperation reports whether the operation that is ending needs an event.
+// Later might be too late: other code may capture a borrowed stream, and another
+// goroutine may be in a green context. On the legacy stream the event also keeps
+// the per-thread streams in order.
+func (t *timeline) marksEachOperation(usesMemory bool) bool {
+	q := t.queue
+	return q.context.exclusive != nil || q.borrowed || usesMemory && t.eager.Load() > 0 && t.eager.Add(-1) >= 0
+}
+
+// marker is an event of this package's own, and the work that it comes after.
+type marker struct {
+	context  *contextState
+	timeline *timeline // nil if it follows a whole context
+	event    cuda.Event
+	position order.Position
+	serial   uint64 // its place among the timeline's markers
+	clock    order.Clock
+	holds    atomic.Int32
+	done     atomic.Bool
+}
+
+func (c *contextState) newMarker() (*marker, error) {
+	event, err := c.createEvent(cuda.EventDisableTiming)
+	if err != nil {
+		return nil, err
+	}
+	c.markers.Add(1)
+	return &marker{context: c, event: event}, nil
+}
+
+func (m *marker) query() error {
+	if m.done.Load() {
+		return nil
+	}
+	err := m.context.queryEvent(m.event, true)
+	if err == nil {
+		m.clock.Complete()
+		m.done.Store(true)
+	}
+	return err
+}
+
+func (m *marker) release() {
+	if m.holds.Add(-1) > 0 || m.timeline != nil && m.timeline.keepSpare(m) {
+		return
+	}
+	m.destroy()
+}
+
+func (m *marker) destroy() {
+	defer m.context.markers.Done()
+	if err := m.context.destroyEvent(m.event); !errors.Is(err, ErrContextLost) {
+		life.Warn(err)
+	}
+}
+
+func (t *timeline) keepSpare(m *marker) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	keep := !t.retired && len(t.spare) < maxMarkers
+	if keep {
+		t.spare = append(t.spare, m)
+	}
+	return keep
+}
+
+// find holds the first marker that comes after position or was begun after the
+// given number of others. It also returns how many have been begun.
+func (t *timeline) find(position order.Position, begun uint64) (*marker, uint64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, m := range t.markers {
+		if m.position >= position || m.serial > begun {
+			m.holds.Add(1)
+			return m, t.recorded
+		}
+	}
+	return nil, t.recorded
+}
+
+var errWaitInCapture = bridge.NotCapturable("waiting for the stream", "order work with Stream.Wait or Stream.WaitStream, and wait after launching the graph")
+
+// mark returns a held marker that comes after position, or nil if that work is
+// done. For a position that has not been submitted, such as [order.Never], it
+// comes after whatever the driver has been given so far, by any code.
+func (t *timeline) mark(position order.Position) (*marker, error) {
+	done := order.Point{Timeline: &t.Timeline, Position: position}.Done
+	m, begun := t.find(position, order.Never)
+	if m != nil || done() {
+		return m, nil
+	}
+	t.queue.context.lock()
+	defer t.queue.context.unlock()
+	t.recording.Lock()
+	defer t.recording.Unlock()
+	if m, _ = t.find(position, begun); m != nil || done() {
+		return m, nil
+	}
+	if t.capture == nil && !t.sealed && t.queue.isShared() {
+		if foreign, err := t.queue.askIfCapturing(); err != nil {
+			return nil, err
+		} else if foreign {
+			return nil, errWaitInCapture
+		}
+	}
+	return t.recordLocked(t.Submitted().Position)
+}
+
+// markSubmitted makes sure that there is a marker after the work submitted so far.
+func (t *timeline) markSubmitted() error {
+	m, err := t.mark(t.Submitted().Position)
+	if m != nil {
+		m.release()
+	}
+	return err
+}
+
+// record returns a new, held marker for a caller that has the stream's lock, and
+// has given the driver the work up to position.
+func (t *timeline) record(position order.Position) (*marker, error) {
+	t.recording.Lock()
+	defer t.recording.Unlock()
+	return t.recordLocked(position)
+}
+
+func (t *timeline) recordLocked(position order.Position) (m *marker, err error) {
+	if t.sealed {
+		return nil, errWaitInCapture
+	}
+	if m, err = t.takeSpare(); err != nil {
+		return nil, err
+	}
+	m.position, m.clock = position, t.Clock(m.clock, position)
+	m.done.Store(false)
+	m.holds.Store(1)
+	if err := t.queue.call(func() error { return cuda.EventRecord(m.event, t.queue.handle) }); err != nil {
+		m.destroy()
+		return nil, err
+	}
+	m.holds.Add(1)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.markers = append(t.markers, m)
+	return m, nil
+}
+
+// takeSpare drops the markers that are done or too many, and returns one to record.
+func (t *timeline) takeSpare() (m *marker, err error) {
+	t.mu.Lock()
+	t.recorded++
+	serial := t.recorded
+	for len(t.markers) == maxMarkers || len(t.markers) > 0 && t.markers[0].clock[len(t.markers[0].clock)-1].Done() {
+		if old := t.markers[0]; old.holds.Add(-1) == 0 {
+			t.spare = append(t.spare, old)
+		}
+		t.markers = slices.Delete(t.markers, 0, 1)
+	}
+	if n := len(t.spare); n > 0 {
+		m, t.spare = t.spare[n-1], t.spare[:n-1]
+	}
+	t.mu.Unlock()
+	if m == nil {
+		if m, err = t.queue.context.newMarker(); err != nil {
+			return nil, err
+		}
+	}
+	m.timeline, m.serial = t, serial
+	return m, nil
+}
+
+// seal changes whether events can be recorded.
+func (t *timeline) seal(sealed bool) {
+	t.recording.Lock()
+	defer t.recording.Unlock()
+	t.sealed = sealed
+}
+
+// retire forgets a sealed timeline whose work is done or never runs.
+func (t *timeline) retire() {
+	t.Submitted().Complete()
+	t.mu.Lock()
+	markers, spare := t.markers, t.spare
+	t.markers, t.spare, t.retired = nil, nil, true
+	t.mu.Unlock()
+	for _, m := range markers {
+		m.release()
+	}
+	for _, m := range spare {
+		m.destroy()
+	}
+}
+
+// Wait implements [order.Stream].
+func (t *timeline) Wait(ctx context.Context, position order.Position) error {
+	return t.wait(ctx, position, t.queue.options.BlockingSync)
+}
+
+// Outlast implements [order.Stream].
+func (t *timeline) Outlast(position order.Position) {
+	outlast(func() error { return t.wait(context.Background(), position, true) })
+}
+
+// streamSet is the streams of a device that are open or have work left.
+type streamSet struct {
+	mu    sync.Mutex
+	all   map[*queue]bool
+	count atomic.Int32 // without the default streams
+}
+
+func (s *streamSet) add(q *queue) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.all == nil {
+		s.all = map[*queue]bool{}
+	}
+	s.all[q] = true
+	if !isDefault(q.handle) {
+		s.count.Add(1)
+	}
+}
+
+func (s *streamSet) remove(q *queue) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.all, q)
+	if !isDefault(q.handle) {
+		s.count.Add(-1)
+	}
+}
+
+func (s *streamSet) several() bool { return s.count.Load() > 1 }
+
+// in returns the streams of c, which for a primary context include those of its
+// green contexts, or for nil all.
+func (s *streamSet) in(c *contextState) (queues []*queue) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for q := range s.all {
+		if c == nil || q.context == c || c.isPrimary() && q.context.green != 0 {
+			queues = append(queues, q)
+		}
+	}
+	return queues
+}

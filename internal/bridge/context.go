@@ -1,0 +1,46 @@
+package bridge
+
+import "github.com/purecuda/purecuda/internal/life"
+
+// Context makes and destroys the driver objects of a context. For a green
+// context it uses the device's primary one, whose objects the two share. It is
+// the [life.Ref.Subject] of a core.Context, and its caller holds that context.
+type Context interface {
+	// Do runs fn with the context current.
+	Do(fn func() error) error
+	// Create is Do for build, followed by undo if the thread cannot be restored.
+	// If build runs out of memory it is tried once more, as an allocation is.
+	Create(build, undo func() error) error
+	// WhenIdle is Do for destroy, once the work that may use object is done. It
+	// then releases the holds in then. If that takes more than a moment, it
+	// returns nil and goes on in the background.
+	WhenIdle(object life.Handle, destroy func() error, then life.Holds) error
+}
+
+// HoldContext acquires a core.Context, which may be nil or closed, into holds.
+func HoldContext(holds *life.Holds, context Linked[life.Handle]) (Context, error) {
+	handle := Of(context)
+	if err := holds.Acquire(handle, "context"); err != nil {
+		return nil, err
+	}
+	return handle.Ref.Subject.(Context), nil
+}
+
+// A Loan is an owner of memory that must be given back on the goroutine that
+// closes the memory's last user, and that itself orders that after the GPU's work.
+type Loan struct{ Return func() error }
+
+// Close calls Return.
+func (l *Loan) Close() error { return l.Return() }
+
+// Unpooled is embedded in a core.MemoryResource whose memory is ready for every
+// stream when Allocate returns, and whose Free waits for the stream.
+type Unpooled struct{}
+
+func (Unpooled) unpooled() {}
+
+// IsUnpooled reports whether resource embeds [Unpooled].
+func IsUnpooled[R any](resource R) bool {
+	_, ok := any(resource).(interface{ unpooled() })
+	return ok
+}

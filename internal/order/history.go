@@ -1,0 +1,285 @@
+package order
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math"
+	"slices"
+	"unsafe"
+)
+
+// Access says how work uses memory. The zero value is an ordered write.
+type Access uint8
+
+const (
+	// ReadOnly work overlaps other ReadOnly work.
+	ReadOnly Access = 1 << iota
+	// Unordered work overlaps all but Lifetime work.
+	Unordered
+	// Lifetime work allocates or frees the memory, and overlaps nothing.
+	Lifetime
+)
+
+// Use is a range of some memory, and what work does to it. A Use with no
+// History is not ordered at all.
+type Use struct {
+	History    *History
+	Start, End uint64
+	Access     Access
+}
+
+// Whole returns a write of a new object that has no addresses. Its parts, if it
+// has any, are numbered from zero.
+func Whole() Use { return Use{History: new(History), End: math.MaxUint64} }
+
+// With returns u with a further kind of access.
+func (u Use) With(access Access) Use {
+	u.Access |= access
+	return u
+}
+
+// span is a Use without its History.
+type span struct {
+	start, end uint64
+	access     Access
+}
+
+// resolve returns the history that u is kept in, and u as that counts bytes.
+func (u *Use) resolve() (*History, span) {
+	h, s := u.History, span{u.Start, u.End, u.Access}
+	for ; h.merged != nil; h = h.merged {
+		s.start, s.end = s.start+h.shift, s.end+h.shift
+	}
+	return h, s
+}
+
+func (s span) overlaps(t span) bool { return max(s.start, t.start) < min(s.end, t.end) }
+
+func (s span) contains(t span) bool { return s.start <= t.start && t.end <= s.end }
+
+func (s span) conflicts(t span) bool {
+	either, both := s.access|t.access, s.access&t.access
+	return s.overlaps(t) && (either&Lifetime != 0 || either&Unordered == 0 && both&ReadOnly == 0)
+}
+
+// join returns the smallest span with s's access that contains s and t.
+func (s span) join(t span) span {
+	if s.start == s.end {
+		return t
+	}
+	return span{min(s.start, t.start), max(s.end, t.end), s.access}
+}
+
+// entry is one use that may not have finished.
+type entry struct {
+	Point
+	span
+}
+
+// replaces reports whether all work that would have to wait for old will wait
+// for e, which comes after it.
+func (e *entry) replaces(old *entry) bool {
+	if e.Timeline == old.Timeline && e.access == old.access {
+		return e.contains(old.span)
+	}
+	return e.access == 0 && old.access&^ReadOnly == 0 && e.contains(old.span) && e.Timeline.Capture == old.Timeline.Capture
+}
+
+// History is the uses of one piece of memory that may not have finished. It
+// keeps the latest exactly, and of older ones a single range for each stream and
+// kind of access. Its size thus does not grow with the number of views.
+type History struct {
+	recent []entry
+	inline [3]entry // for recent: an allocation, a write and a read
+	older  *[Lifetime + 1]summary
+	split  bool // see enter
+
+	merged *History // if not nil, it has the uses instead,
+	shift  uint64   // at addresses that are higher by this
+}
+
+// maxRecent is how many uses are kept exactly.
+const maxRecent = 64
+
+// summary is the older uses that have one kind of access.
+type summary struct {
+	span    // of them all
+	streams map[*Timeline]entry
+	pruned  int // how many were left when finished ones were last dropped
+}
+
+// conflicts visits the unfinished uses that u cannot overlap, except those of own.
+func (h *History) conflicts(u span, own *Timeline, visit func(Point)) {
+	for i := range h.recent {
+		if e := &h.recent[i]; e.Timeline != own && e.conflicts(u) && !e.Done() {
+			visit(e.Point)
+		}
+	}
+	if h.older == nil {
+		return
+	}
+	for i := range h.older {
+		if s := &h.older[i]; s.conflicts(u) {
+			for t, e := range s.streams {
+				if t != own && e.conflicts(u) && !e.Done() {
+					visit(e.Point)
+				}
+			}
+		}
+	}
+}
+
+// enter adds e, and drops what has finished or is no longer needed. It reports
+// whether other streams are likely to work on the memory beside e: they are if
+// e is unordered, or is the first write to only a part of it.
+func (h *History) enter(e entry) (splits bool) {
+	splits = e.access&Unordered != 0
+	if n := len(h.recent); n > 0 && h.recent[n-1].Timeline == e.Timeline && h.recent[n-1].span == e.span {
+		h.recent[n-1].Position = e.Position
+		return splits
+	}
+	h.recent = slices.DeleteFunc(h.recent, func(old entry) bool {
+		if old.Done() || e.replaces(&old) {
+			return true
+		}
+		if !h.split && e.access == 0 && old.Timeline == e.Timeline && !e.contains(old.span) && old.contains(e.span) {
+			h.split, splits = true, true
+		}
+		return false
+	})
+	if h.older != nil {
+		for i := range h.older {
+			if s := &h.older[i]; s.conflicts(e.span) {
+				s.prune(e.replaces)
+			}
+		}
+	}
+	h.append(e)
+	return splits
+}
+
+func (h *History) append(e entry) {
+	if e.start == e.end {
+		return
+	}
+	if h.recent == nil {
+		h.recent = h.inline[:0]
+	}
+	if len(h.recent) == maxRecent {
+		for _, old := range h.recent[:maxRecent/2] {
+			h.summarize(old)
+		}
+		h.recent = slices.Delete(h.recent, 0, maxRecent/2)
+	}
+	h.recent = append(h.recent, e)
+}
+
+func (h *History) summarize(e entry) {
+	if h.older == nil {
+		h.older = new([Lifetime + 1]summary)
+	}
+	s := &h.older[min(e.access, Lifetime)]
+	if s.streams == nil {
+		s.streams = map[*Timeline]entry{}
+	}
+	if old, found := s.streams[e.Timeline]; found && !old.Done() {
+		e.span, e.Position = e.join(old.span), max(e.Position, old.Position)
+	}
+	s.streams[e.Timeline], s.span = e, s.join(e.span)
+	if len(s.streams) > 2*s.pruned {
+		s.prune(func(*entry) bool { return false })
+	}
+}
+
+// prune drops the uses that have finished, and those that needless reports.
+func (s *summary) prune(needless func(*entry) bool) {
+	s.span = span{}
+	maps.DeleteFunc(s.streams, func(_ *Timeline, e entry) bool {
+		if e.Done() || needless(&e) {
+			return true
+		}
+		s.span = s.join(e.span)
+		return false
+	})
+	s.pruned = len(s.streams)
+}
+
+// Len returns how many uses h keeps.
+func (h *History) Len() int {
+	mu.Lock()
+	defer mu.Unlock()
+	n := len(h.recent)
+	if h.older != nil {
+		for _, s := range h.older {
+			n += len(s.streams)
+		}
+	}
+	return n
+}
+
+// Pending appends to points the unfinished work that u cannot overlap, newest first.
+func (u Use) Pending(points []Point) []Point {
+	if u.History == nil {
+		return points
+	}
+	mu.Lock()
+	defer mu.Unlock()
+	h, s := u.resolve()
+	h.conflicts(s, nil, func(p Point) { points = append(points, p) })
+	newestFirst(points)
+	return points
+}
+
+// Merge makes two histories one, because address in a and address+shift in b
+// are the same memory.
+func Merge(a, b *History, shift uint64) {
+	mu.Lock()
+	defer mu.Unlock()
+	from, inFrom := (&Use{History: a}).resolve()
+	to, inTo := (&Use{History: b, Start: shift}).resolve()
+	if from == to {
+		return
+	}
+	moved := from.recent
+	if from.older != nil {
+		for _, s := range from.older {
+			moved = slices.AppendSeq(moved, maps.Values(s.streams))
+		}
+	}
+	shift = inTo.start - inFrom.start
+	for _, e := range moved {
+		e.start, e.end = e.start+shift, e.end+shift
+		to.append(e)
+	}
+	*from = History{merged: to, shift: shift}
+}
+
+// Compact sorts uses, and joins those that touch and are otherwise alike.
+func Compact(uses []Use) []Use {
+	slices.SortFunc(uses, func(a, b Use) int {
+		return cmp.Or(cmp.Compare(uintptr(unsafe.Pointer(a.History)), uintptr(unsafe.Pointer(b.History))),
+			cmp.Compare(a.Access, b.Access), cmp.Compare(a.Start, b.Start))
+	})
+	joined := uses[:0]
+	for _, u := range uses {
+		if n := len(joined) - 1; n >= 0 && joined[n].History == u.History && joined[n].Access == u.Access && u.Start <= joined[n].End {
+			joined[n].End = max(joined[n].End, u.End)
+		} else {
+			joined = append(joined, u)
+		}
+	}
+	return joined
+}
+
+// Enter notes a use of new memory, which has nothing to wait for, by work that
+// has been begun already.
+func (u Use) Enter(p Point) {
+	mu.Lock()
+	defer mu.Unlock()
+	h, s := u.resolve()
+	h.append(entry{p, s})
+}
+
+// Wait waits for the work that u cannot overlap.
+func (u Use) Wait(ctx context.Context) error { return WaitAll(ctx, u.Pending(nil)) }

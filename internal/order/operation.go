@@ -1,0 +1,197 @@
+package order
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+)
+
+// The reasons why [Timeline.Begin] can refuse an operation.
+var (
+	ErrCaptured = errors.New("work recorded in an open capture uses the same memory")
+	ErrUnjoined = errors.New("another branch of the capture uses the same memory")
+)
+
+// Operation is one piece of work on its way onto a stream. It can be reused.
+type Operation struct {
+	// Uses and Kernel are set by the caller. Kernel is empty unless it is a launch.
+	Uses   []Use
+	Kernel string
+
+	// The rest is set by [Timeline.Begin].
+	Position Position
+	// Waits is the work of other streams that it must come after, newest first.
+	Waits []Point
+	// Splits says that other streams are about to work beside this operation, so
+	// they will need an event that comes before it.
+	Splits bool
+
+	abandoned uint64
+}
+
+// Begin gives op its position and its waits, and enters its uses. Unless it
+// fails, the caller makes the stream wait, gives the work to the driver and
+// calls End. A Begin before that End shares the position.
+func (t *Timeline) Begin(op *Operation) error {
+	mu.Lock()
+	defer mu.Unlock()
+	if err := t.plan(op); err != nil {
+		return err
+	}
+	if t.begun == t.submitted.Load() {
+		latest++
+		t.begun = latest
+	}
+	op.Position, op.abandoned = t.begun, abandoned
+	// To the graph around it, a body's work is that of its conditional.
+	for level := t; level != nil; level = level.outer() {
+		for i := range op.Uses {
+			h, u := op.Uses[i].resolve()
+			op.Splits = h.enter(entry{Point{level, level.begun}, u}) || op.Splits
+		}
+	}
+	if op.Kernel != "" {
+		t.noteLaunch(op.Kernel)
+	}
+	return nil
+}
+
+// Plan sets only the waits of op, for work that will not be entered.
+func (t *Timeline) Plan(op *Operation) error {
+	mu.Lock()
+	defer mu.Unlock()
+	return t.plan(op)
+}
+
+func (t *Timeline) plan(op *Operation) (err error) {
+	clear(op.Waits)
+	op.Waits, op.Splits = op.Waits[:0], false
+	for i := range op.Uses {
+		h, u := op.Uses[i].resolve()
+		h.conflicts(u, t, func(p Point) {
+			switch level := t.in(p.Timeline.Capture); {
+			case level == nil && t.Capture == nil:
+				err = ErrCaptured
+			case level == nil, level.after(p): // a graph is ordered with other work when it is launched
+			case level == t:
+				op.Waits = append(op.Waits, p)
+			default:
+				err = ErrUnjoined
+			}
+		})
+	}
+	if len(op.Waits) > 1 {
+		newestFirst(op.Waits)
+	}
+	return err
+}
+
+func (t *Timeline) outer() *Timeline {
+	if t.Capture == nil {
+		return nil
+	}
+	return t.Capture.Outer
+}
+
+// in returns the timeline that stands for t in capture c, or nil.
+func (t *Timeline) in(c *Capture) *Timeline {
+	for t != nil && t.Capture != c {
+		t = t.outer()
+	}
+	return t
+}
+
+// End tells those that wait for op's submission that it is over.
+func (t *Timeline) End(op *Operation) {
+	t.submitted.Store(op.Position)
+	if t.awaited.Load() {
+		t.announce()
+	}
+}
+
+func (t *Timeline) announce() {
+	mu.Lock()
+	defer mu.Unlock()
+	close(t.progress)
+	t.progress = nil
+	t.awaited.Store(false)
+}
+
+// Abandon is called before End if the stream could not be made to wait. Begin
+// has dropped the uses that op was to come after, so they are entered again.
+func (t *Timeline) Abandon(op *Operation) {
+	mu.Lock()
+	defer mu.Unlock()
+	abandoned++
+	for i := range op.Uses {
+		h, u := op.Uses[i].resolve()
+		u.access = 0
+		for _, p := range op.Waits {
+			h.append(entry{p, u})
+		}
+	}
+}
+
+// Stale reports whether one of the operations that op has waited for may have
+// been abandoned. If so op ends with no work done, and begins again.
+func (op *Operation) Stale() bool {
+	mu.Lock()
+	defer mu.Unlock()
+	return op.abandoned != abandoned
+}
+
+// launch is one or more launches of a kernel in a row.
+type launch struct {
+	kernel      string
+	first, last Position
+}
+
+// maxLaunches is twice what the driver queues for a stream, so a launch further
+// back than this has finished.
+const maxLaunches = 2048
+
+func (t *Timeline) noteLaunch(kernel string) {
+	n := len(t.launches)
+	if n > 0 && t.launches[n-1].kernel == kernel {
+		t.launches[n-1].last = t.begun
+		return
+	}
+	if n == cap(t.launches) {
+		t.launches = slices.DeleteFunc(t.launches, func(l launch) bool { return Point{t, l.last}.Done() })
+		if n := len(t.launches); n >= 2*maxLaunches {
+			t.launches = slices.Delete(t.launches, 0, n-maxLaunches)
+		}
+	}
+	t.launches = append(t.launches, launch{kernel, t.begun, t.begun})
+}
+
+// Refused notes that the driver did not take op's kernel.
+func (t *Timeline) Refused(op *Operation) {
+	mu.Lock()
+	defer mu.Unlock()
+	if n := len(t.launches); n > 0 && t.launches[n-1].first == op.Position {
+		t.launches = t.launches[:n-1]
+	}
+}
+
+// Unfinished names the kernels that are not known to have finished on any of
+// timelines, each once and the oldest first.
+func Unfinished(timelines []*Timeline) (kernels []string) {
+	var all []launch
+	mu.Lock()
+	for _, t := range timelines {
+		for _, l := range t.launches {
+			if l.first = max(l.first, t.completed.Load()); !(Point{t, l.last}).Done() {
+				all = append(all, l)
+			}
+		}
+	}
+	mu.Unlock()
+	slices.SortStableFunc(all, func(a, b launch) int { return cmp.Compare(a.first, b.first) })
+	for _, l := range all {
+		if !slices.Contains(kernels, l.kernel) {
+			kernels = append(kernels, l.kernel)
+		}
+	}
+	return kernels
+}
