@@ -13,24 +13,30 @@
 // # Goroutines
 //
 // There is no current device. Every object knows its [Context], and every method
-// is safe from any goroutine. [Context.Do] and [Stream.Do] lend a context to
-// other CUDA code, such as cuBLAS.
+// is safe from any goroutine. An [Op] puts other CUDA code's work on a stream, and
+// [Context.Do] lends it a context.
 //
 // Methods that take a [Stream] add work to it and return before that work has
-// run, unless they say otherwise. [Stream.Sync] waits without holding a thread.
+// run, unless they say otherwise. Work on one [Buffer] takes effect in the order of
+// the calls, whatever their streams. A goroutine that waits for the GPU holds no
+// thread.
 //
 // # Lifetimes
 //
 // Close frees. It may be called twice, on nil, and beside any other call. An
 // object keeps alive what it needs, so any order of closing is right, and using a
 // closed or nil object gives [ErrClosed]. Accessors without an error result
-// return zero values for a nil object. Nothing that you have not closed is ever
-// freed; [TrackResources] finds leaks.
+// return zero values for a nil object.
+//
+// The garbage collector closes a forgotten buffer, event, stream, library or [Ref],
+// unless its address or handle has been given out. It may take minutes to come by,
+// so close what you open; [TrackResources] finds what you did not.
 //
 // # Errors
 //
 // With no driver, errors match loader.ErrNotFound. What the driver or device is
 // too old for matches [errors.ErrUnsupported]. A failed driver call matches its
-// status, such as [cuda.ErrIllegalAddress]. A result that can be absent comes with
-// an ok, or is an error if finding it out can fail too.
+// status, such as [cuda.ErrIllegalAddress], and [ErrContextLost] if only a restart
+// helps. A result that can be absent comes with an ok, or is an error if finding
+// it out can fail too.
 package core

@@ -47,28 +47,17 @@ func ExampleStream_Callback() {
 	fmt.Println(numbers)
 }
 
-// A buffer that another stream used last is freed after that stream's work.
-func ExampleBuffer_CloseOn() {
-	dev, err := core.GetDevice(0)
-	if err != nil {
-		log.Fatal(err)
-	}
-	loading, err := dev.NewStream(nil)
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer loading.Close()
-	working, err := dev.NewStream(nil)
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer working.Close()
+// Streams that share a buffer need no events, and it can be closed at once.
+func ExampleBuffer_ReadOnly() {
+	dev := orExit(core.GetDevice(0))
+	first, second := orExit(dev.NewStream(nil)), orExit(dev.NewStream(nil))
+	defer first.Close()
+	defer second.Close()
+	x := orExit(core.Upload(first, []int32{1, 2, 3}))
+	a, b := orExit(core.Alloc[int32](first, 3)), orExit(core.Alloc[int32](second, 3))
+	defer a.Close()
+	defer b.Close()
 
-	x, err := core.Alloc[float32](loading, 1<<20)
-	if err != nil {
-		log.Fatal(err)
-	}
-	if err := errors.Join(working.WaitStream(loading), x.Fill(working, 1), x.CloseOn(working)); err != nil {
-		log.Fatal(err)
-	}
+	weights := x.ReadOnly() // as a kernel argument, it lets streams run side by side
+	fmt.Println(errors.Join(a.CopyFrom(first, weights), b.CopyFrom(second, weights), x.Close()))
 }

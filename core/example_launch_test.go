@@ -42,42 +42,33 @@ func ExampleKernel_Launch() {
 	fmt.Println(xs, err) // [1 4 9] <nil>
 }
 
-// A server keeps a few streams, and each request borrows one. That also bounds
-// how many goroutines are inside the driver, where each holds a thread.
+// A server gives each request a stream of its own. One that is cancelled leaves its
+// work behind on that stream, where it delays no other request.
 func Example_server() {
 	dev := orExit(core.GetDevice(0))
 	lib := orExit(jit.Build(context.Background(), dev, squareSource, nil))
 	defer lib.Close()
 	square := orExit(lib.Kernel("square"))
-	streams := make(chan *core.Stream, 16)
-	for range cap(streams) {
-		stream := orExit(dev.NewStream(nil))
-		defer stream.Close()
-		streams <- stream
-	}
 
 	serve := func(ctx context.Context, xs []float32) error {
-		var stream *core.Stream
-		select {
-		case stream = <-streams:
-			defer func() { streams <- stream }()
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-		x, err := core.Upload(stream, xs)
+		stream, err := dev.NewStream(&core.StreamOptions{BlockingSync: true})
 		if err != nil {
 			return err
 		}
-		defer x.Close() // safe while the kernel runs: the free follows it on the stream
+		defer stream.Close()
+		x, err := core.UploadContext(ctx, stream, xs)
+		if err != nil {
+			return err
+		}
+		defer x.Close() // safe while the kernel runs: the free comes after it
 		if err := square.Launch(stream, core.Grid1D(len(xs), 256), x, int32(len(xs))); err != nil {
 			return err
 		}
-		if err := stream.Sync(ctx); err != nil {
-			return err
-		}
-		return x.CopyToHost(stream, xs)
+		return x.CopyToHostContext(ctx, stream, xs)
 	}
-	fmt.Println(serve(context.Background(), []float32{1, 2, 3}))
+	if err := serve(context.Background(), []float32{1, 2, 3}); errors.Is(err, core.ErrContextLost) {
+		log.Fatal("the process must restart: ", err)
+	}
 }
 
 func ExampleEvent_Since() {
@@ -97,16 +88,19 @@ func ExampleEvent_Since() {
 	fmt.Println("filling took", orExit(end.Since(start)))
 }
 
-// Do lends the stream to code that expects a current context, here package cuda.
-func ExampleStream_Do() {
+// An Op puts other CUDA code's work on a stream, here a call of package cuda.
+func ExampleOp() {
 	stream := orExit(orExit(core.GetDevice(0)).NewStream(nil))
 	defer stream.Close()
 	x := orExit(core.Alloc[uint32](stream, 1024))
 	defer x.Close()
 
-	fmt.Println(stream.Do(func(raw cuda.Stream) error {
-		return cuda.MemsetD32Async(x.Ptr(), 7, uint64(x.Len()), raw)
-	}, x))
+	op := orExit(stream.Begin())
+	defer op.End()
+	address := op.Write(x)
+	fmt.Println(op.Do(func(raw cuda.Stream) error {
+		return cuda.MemsetD32Async(address, 7, uint64(x.Len()), raw)
+	}))
 }
 
 func ExampleDevice_NewGreenContext() {

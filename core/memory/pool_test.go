@@ -6,11 +6,13 @@ import (
 	"runtime"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/internal/mempool"
 	"github.com/purecuda/purecuda/core/memory"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
@@ -346,4 +348,27 @@ func BenchmarkGPUPoolAllocateAndClose(b *testing.B) {
 			}
 		})
 	}
+}
+
+func TestUnusedMemoryIsTrimmedUnlessAThresholdIsSet(t *testing.T) {
+	if !onStandIn(t, standin.Options{}) {
+		return
+	}
+	mempool.Interval = 2 * time.Millisecond
+	s, pool, kept := gputest.Stream(t), devicePool(t, false), devicePool(t, false)
+	require.NoError(t, kept.SetReleaseThreshold(math.MaxInt))
+	cycle := func(p *memory.Pool, size int) { require.NoError(t, must(core.AllocFrom[byte](s, p, size))(t).Close()) }
+	trims := func() (details []string) {
+		for _, call := range fake.Calls("cuMemPoolTrimTo") {
+			details = append(details, call.Detail)
+		}
+		return details
+	}
+	gputest.Keep(core.AllocFrom[byte](s, pool, 100))(t)
+	cycle(kept, 7000)
+	cycle(pool, 5000)
+	require.Eventually(t, func() bool { return len(trims()) > 0 }, 10*time.Second, time.Millisecond)
+	assert.Positive(t, fake.Count("cuEventSynchronize"), "the driver has been shown that the free is done")
+	time.Sleep(30 * mempool.Interval)
+	assert.Equal(t, []string{"keep=100"}, trims(), "once, down to what is in use, and only for the pool with no threshold")
 }

@@ -26,7 +26,8 @@ var goOperations = map[string]func(f *fixture, size int) (loop, error){
 	"launch": func(f *fixture, _ int) (loop, error) {
 		return func(n int) error { return f.launch(f.stream, n) }, nil
 	},
-	"launch-typed": (*fixture).typedLaunches,
+	"launch-typed":  (*fixture).typedLaunches,
+	"launch-switch": (*fixture).switchingLaunches,
 	"launch-wait": func(f *fixture, _ int) (loop, error) {
 		return repeat(func() error { return errors.Join(f.launch(f.stream, 1), f.sync()) }), nil
 	},
@@ -107,25 +108,45 @@ func repeat(once func() error) loop {
 func (f *fixture) own(c io.Closer) { f.made = append(f.made, c) }
 
 func (f *fixture) launch(stream *core.Stream, n int) error {
+	return f.launchWith(stream, f.x, f.y, f.out, n)
+}
+
+func (f *fixture) launchWith(stream *core.Stream, x, y, out *core.Buffer[float32], n int) error {
 	config := core.Grid1D(block, block)
 	for i := range n {
-		if err := f.kernel.Launch(stream, config, float32(i), f.x, f.y, f.out); err != nil {
+		if err := f.kernel.Launch(stream, config, float32(i), x, y, out); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// switchingLaunches writes one buffer from two streams in turn.
+func (f *fixture) switchingLaunches(int) (loop, error) {
+	other, err := f.dev.NewStream(nil)
+	f.own(other)
+	pair := repeat(func() error { return errors.Join(f.launch(other, 1), f.launch(f.stream, 1)) })
+	return func(n int) error { return pair(n / 2) }, err
+}
+
+// parallelLaunches reads the same buffers on every stream, and writes one on each.
 func (f *fixture) parallelLaunches(goroutines int) (loop, error) {
-	streams, errs := make([]*core.Stream, goroutines), make([]error, goroutines)
+	streams, outs := make([]*core.Stream, goroutines), make([]*core.Buffer[float32], goroutines)
+	errs := make([]error, goroutines)
 	for i := range streams {
-		streams[i], errs[i] = f.dev.NewStream(nil)
+		if streams[i], errs[i] = f.dev.NewStream(nil); errs[i] == nil {
+			outs[i], errs[i] = core.Alloc[float32](streams[i], small/4)
+		}
 		f.own(streams[i])
+		f.own(outs[i])
 	}
+	x, y := f.x.ReadOnly(), f.y.ReadOnly()
 	return func(n int) error {
 		var wg sync.WaitGroup
 		for i, stream := range streams {
-			wg.Go(func() { errs[i] = errors.Join(f.launch(stream, n/goroutines), stream.Sync(context.Background())) })
+			wg.Go(func() {
+				errs[i] = errors.Join(f.launchWith(stream, x, y, outs[i], n/goroutines), stream.Sync(context.Background()))
+			})
 		}
 		wg.Wait()
 		return errors.Join(errs...)

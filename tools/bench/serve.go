@@ -105,6 +105,9 @@ func (f *fixture) prepare(r request) (err error) {
 }
 
 func (f *fixture) sample(r request) (s sample, err error) {
+	if r.kind == launchInC {
+		return f.sampleInC(r.n)
+	}
 	if err := f.prepare(r); err != nil {
 		return s, err
 	}

@@ -103,6 +103,8 @@ func (t *team) sample(ctx context.Context, s side, r request) (sample, error) {
 		return timeProgram(ctx, "starteverything")
 	case s == sideTenth:
 		s, r.size = sideGo, r.size/10
+	case s == sideC && r.kind == "launch" && t.workers[sideC] != nil:
+		s, r.kind = sideGo, launchInC
 	case s == sideTyped:
 		s, r.kind = sideGo, r.kind+"-typed"
 	}

@@ -117,8 +117,9 @@ func (w *worker) stop() {
 
 // The files in the folder that all workers share.
 const (
-	sourceFile = "workers/kernel.cu"
-	cubinFile  = "kernel.cubin"
+	sourceFile   = "workers/kernel.cu"
+	cubinFile    = "kernel.cubin"
+	cLibraryFile = "worker.so"
 )
 
 func startGo(ctx context.Context, dir string, env ...string) (*worker, error) {
@@ -134,9 +135,11 @@ func startGo(ctx context.Context, dir string, env ...string) (*worker, error) {
 // startC compiles the C worker and gives it the libraries that Go uses.
 func startC(ctx context.Context, dir, libcuda, libnvml string) (*worker, error) {
 	program := filepath.Join(dir, "worker")
-	gcc := exec.CommandContext(ctx, "gcc", "-O2", "-pthread", "-o", program, filepath.Join(dir, "workers", "worker.c"), "-ldl")
-	if out, err := gcc.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("gcc: %w\n%s", err, out)
+	for _, output := range [][]string{{"-o", program}, {"-shared", "-fPIC", "-o", filepath.Join(dir, cLibraryFile)}} {
+		gcc := exec.CommandContext(ctx, "gcc", append(output, "-O2", "-pthread", filepath.Join(dir, "workers", "worker.c"), "-ldl")...)
+		if out, err := gcc.CombinedOutput(); err != nil {
+			return nil, fmt.Errorf("gcc: %w\n%s", err, out)
+		}
 	}
 	return startWorker(exec.CommandContext(ctx, program, filepath.Join(dir, cubinFile), libcuda, libnvml))
 }

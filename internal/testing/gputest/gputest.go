@@ -127,14 +127,20 @@ func Download[T any](t testing.TB, stream *core.Stream, buffer *core.Buffer[T]) 
 // freeing memory that is not from a pool, can wait for a paused stream.
 func Pause(t testing.TB, stream *core.Stream) (resume func()) {
 	t.Helper()
-	var flag unsafe.Pointer // never freed, since that would wait for other paused streams
 	require.NoError(t, stream.Do(func(handle cuda.Stream) error {
-		if err := cuda.MemHostAlloc(&flag, 4, cuda.MemHostAllocPortable); err != nil {
-			return err
-		}
-		atomic.StoreUint32((*uint32)(flag), 0)
-		return cuda.StreamWaitValue32(handle, cuda.DevicePtr(uintptr(flag)), 1, uint32(cuda.StreamWaitValueEQ))
+		resume = PauseHandle(t, handle)
+		return nil
 	}))
+	return resume
+}
+
+// PauseHandle is [Pause] for a caller that is in the stream's Do.
+func PauseHandle(t testing.TB, stream cuda.Stream) (resume func()) {
+	t.Helper()
+	var flag unsafe.Pointer // never freed, since that would wait for other paused streams
+	require.NoError(t, cuda.MemHostAlloc(&flag, 4, cuda.MemHostAllocPortable))
+	atomic.StoreUint32((*uint32)(flag), 0)
+	require.NoError(t, cuda.StreamWaitValue32(stream, cuda.DevicePtr(uintptr(flag)), 1, uint32(cuda.StreamWaitValueEQ)))
 	resume = sync.OnceFunc(func() { atomic.StoreUint32((*uint32)(flag), 1) })
 	watchdog := time.AfterFunc(20*time.Second, func() {
 		if atomic.LoadUint32((*uint32)(flag)) == 0 {

@@ -33,6 +33,7 @@ _Static_assert(sizeof(struct kernel_node) == 256, "the size of CUgraphNodeParams
 	F(cuStreamSynchronize, handle) \
 	F(cuEventCreate, handle *, unsigned) \
 	F(cuEventRecord, handle, handle) \
+	F(cuStreamWaitEvent, handle, handle, unsigned) \
 	F(cuMemAllocAsync, address *, size_t, handle) \
 	F(cuMemFreeAsync, address, handle) \
 	F(cuMemHostAlloc, void **, size_t, unsigned) \
@@ -218,6 +219,19 @@ OPERATION(metrics,
 
 static problem launch(size_t size, long n) { return launch_on(stream, n); }
 
+// launch_switch places the events that Go's launches get by themselves.
+static problem launch_switch(size_t size, long n) {
+	for (long i = 0; i < n / 2 * 2; i++) {
+		handle from = i % 2 ? streams[0] : stream, to = i % 2 ? stream : streams[0];
+		CHECK(cuEventRecord(event, from));
+		CHECK(cuStreamWaitEvent(to, event, 0));
+		TRY(launch_on(to, 1));
+	}
+	return 0;
+}
+
+static problem need_second_stream(size_t size) { return need_streams(1); }
+
 static problem graph_build(size_t size, long n) {
 	for (long nodes = 0; nodes + (long)size <= n; nodes += size) {
 		handle graph;
@@ -259,6 +273,7 @@ static const struct operation {
 } operations[] = {
 	{"call", call},
 	{"launch", launch},
+	{"launch-switch", launch_switch, need_second_stream},
 	{"launch-wait", launch_wait},
 	{"launch-parallel", launch_parallel, need_streams},
 	{"record", record},
@@ -281,7 +296,7 @@ static long long now(void) {
 	return t.tv_sec * 1000000000LL + t.tv_nsec;
 }
 
-static problem measure(const char *name, size_t size, long n, int drain) {
+static problem measure(const char *name, size_t size, long n, int drain, long long *elapsed) {
 	const struct operation *op = operations;
 	while (op->name && strcmp(op->name, name)) op++;
 	if (!op->name) return "no such operation";
@@ -293,11 +308,22 @@ static problem measure(const char *name, size_t size, long n, int drain) {
 	long long start = now();
 	TRY(op->run(size, n));
 	if (drain) CHECK(cuStreamSynchronize(stream));
-	long long elapsed = now() - start;
+	*elapsed = now() - start;
 
 	CHECK(cuStreamSynchronize(stream));
-	printf("ok %lld 0\n", elapsed);
 	return 0;
+}
+
+// sample_launches is for the Go worker, which loads this file as a library. It
+// leaves the thread with no context, as it found it.
+problem sample_launches(const char *cubin, const char *libcuda, long n, long long *elapsed) {
+	problem p = context ? 0 : set_up(cubin, libcuda);
+	if (!p) {
+		CHECK(cuCtxSetCurrent(context));
+		p = measure("launch", 0, n, 0, elapsed);
+	}
+	if (context) CHECK(cuCtxSetCurrent(0));
+	return p;
 }
 
 int main(int argc, char **argv) {
@@ -312,7 +338,8 @@ int main(int argc, char **argv) {
 	size_t size;
 	long n;
 	int drain;
-	while (scanf("%31s %zu %ld %d", name, &size, &n, &drain) == 4)
-		if ((p = measure(name, size, n, drain))) printf("error %s\n", p);
+	for (long long elapsed; scanf("%31s %zu %ld %d", name, &size, &n, &drain) == 4;)
+		if ((p = measure(name, size, n, drain, &elapsed))) printf("error %s\n", p);
+		else printf("ok %lld 0\n", elapsed);
 	return 0;
 }

@@ -1,0 +1,126 @@
+package streams
+
+import (
+	"context"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/memory"
+	"github.com/purecuda/purecuda/core/tensor"
+	"github.com/purecuda/purecuda/graph"
+	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/testing/gputest"
+	"github.com/purecuda/purecuda/internal/testing/standin"
+)
+
+var forgetful = standin.Options{Memory: 64 << 20, Env: []string{mayLeak}}
+
+// collect runs the collector, and waits for the frees that this starts.
+func (r *rig) collect() {
+	ctx, cancel := context.WithTimeout(r.t.Context(), 300*time.Millisecond)
+	defer cancel()
+	life.Collect(ctx)
+}
+
+func (r *rig) liveCount(kind string) int { return len(r.fake.Live(kind)) }
+
+func TestStandInForgottenResourcesAreFreed(t *testing.T) {
+	onStandIn(t, forgetful, func(r *rig) {
+		out := r.upload(r.b, 0)
+		r.read(r.b, out)
+		before, profile := r.fake.Live(), core.TrackResources()
+		resume, destroyed := r.pause(r.b), new(atomic.Int32)
+		func() {
+			s, lib := must(r.dev.NewStream(nil))(t), must(core.Load(r.code))(t)
+			x := must(core.Upload(s, []uint32{4}))(t)
+			r.ok(out.CopyFrom(r.b, x), s.Record(must(r.dev.NewEvent(nil))(t)), must(lib.Kernel("spin"))(t).Launch(r.b, one, int64(0)))
+			must(x.Retain())(t)
+			core.NewRef(func() error { destroyed.Add(1); return nil })
+		}()
+		r.collect()
+		assert.Equal(t, 2, r.liveCount("Library"), "its kernel is still to run")
+		resume()
+		r.eventually(func() bool { r.collect(); return r.liveCount("Library") == 1 && destroyed.Load() == 1 }, "all is collected")
+		assert.Empty(t, r.fake.Leaks(before))
+		assert.Equal(t, []uint32{4}, r.read(r.a, out))
+		assert.Equal(t, 6, profile.Count(), "the profile still shows what was forgotten")
+	})
+}
+
+func TestStandInWhatIsInSightOrGivenOutIsKept(t *testing.T) {
+	onStandIn(t, forgetful, func(r *rig) {
+		fresh := func() *buffer { return must(core.Upload(r.a, []uint32{1, 2}))(t) }
+		view, matrix := r.slice(fresh(), 0, 1).ReadOnly(), must(tensor.Of(fresh()))(t)
+		fresh().Ptr()
+		must(fresh().Retain())(t).AsBytes().Ptr()
+		must(must(core.AllocFrom[byte](r.a, memory.Pinned(), 1))(t).Host())(t)
+		must(must(tensor.Of(fresh()))(t).ToDLPack(nil))(t)
+		must(r.dev.NewStream(nil))(t).Handle()
+		must(r.dev.NewEvent(nil))(t).Handle()
+		must(core.Load(r.code))(t).Handle()
+		must(must(core.Load(r.code))(t).Kernel("spin"))(t).Handle()
+		recorded := fresh()
+		g := must(graph.Capture(r.a, func(*graph.Builder) error { return recorded.Fill(r.a, 1) }, nil))(t)
+		r.sync(r.a)
+		before := r.fake.Live()
+		r.collect()
+		assert.Equal(t, before, r.fake.Live())
+		assert.Equal(t, []uint32{1}, r.read(r.a, view))
+		runtime.KeepAlive(matrix)
+		r.ok(g.Close())
+	})
+}
+
+func TestStandInTheCollectorSpoilsNoCapture(t *testing.T) {
+	onStandIn(t, forgetful, func(r *rig) {
+		must(core.Upload(r.a, []uint32{1}))(t)
+		must(core.AllocFrom[byte](r.a, r.dev.UnpooledMemory(), 1))(t)
+		r.ok(must(must(core.Load(r.code))(t).Kernel("spin"))(t).Launch(r.a, one, int64(0)))
+		g := gputest.Keep(graph.Capture(r.a, func(*graph.Builder) error {
+			r.ok(must(core.Alloc[uint32](r.a, 1))(t).Fill(r.a, 1))
+			r.collect()
+			return nil
+		}, &graph.CaptureOptions{Mode: graph.Global}))(t)
+		assert.Len(t, slices.Collect(must(g.Nodes())(t)), 2, "an allocation and a fill, and no free")
+		r.eventually(func() bool { r.collect(); return r.liveCount("Memory") == 0 && r.liveCount("Library") == 1 }, "all is freed afterwards")
+	})
+}
+
+// dropBuffers allocates three times the device's memory, and closes nothing.
+func dropBuffers(r *rig) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	size := r.dev.TotalMemory() / 16
+	for i := range 48 {
+		x := must(core.Alloc[byte](r.a, size))(r.t)
+		r.ok(must(x.Slice(0, 8))(r.t).Fill([]*core.Stream{r.a, r.b}[i%2], 1))
+	}
+	r.ok(must(core.AllocFrom[byte](r.a, r.dev.UnpooledMemory(), 10*size))(r.t).Close())
+}
+
+func TestStandInAFailedAllocationCollects(t *testing.T) { onStandIn(t, forgetful, dropBuffers) }
+func TestGPUAFailedAllocationCollects(t *testing.T)     { aloneOnGPU(t, dropBuffers, mayLeak) }
+
+func TestGPUUnusedPoolMemoryGoesBack(t *testing.T) {
+	aloneOnGPU(t, func(r *rig) {
+		const size = 1 << 30
+		pools := []*memory.Pool{must(memory.CurrentDevicePool(r.dev))(t), gputest.Keep(memory.NewDevicePool(r.dev, nil))(t)}
+		r.ok(pools[1].SetReleaseThreshold(2 * size))
+		reserved := func(i int) int { return must(pools[i].Usage())(t).Reserved }
+		r.ok(must(core.Alloc[byte](r.a, size))(t).Close(), must(core.AllocFrom[byte](r.a, pools[1], size))(t).Close())
+		start := time.Now()
+		r.eventually(func() bool { // which a trickle of small buffers does not prevent
+			r.ok(must(core.Alloc[byte](r.b, 1<<10))(t).Close())
+			return reserved(0) < size/8
+		}, "the memory goes back")
+		t.Logf("it went back after %v", time.Since(start))
+		assert.Greater(t, time.Since(start), 9*time.Second)
+		assert.GreaterOrEqual(t, reserved(1), size, "a pool with a threshold is left alone")
+	})
+}

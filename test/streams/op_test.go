@@ -1,0 +1,150 @@
+package streams
+
+import (
+	"errors"
+	"math"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/graph"
+	"github.com/purecuda/purecuda/internal/testing/gputest"
+	"github.com/purecuda/purecuda/internal/testing/standin"
+)
+
+func TestGPUOp(t *testing.T)     { opScenarios.onGPU(t) }
+func TestStandInOp(t *testing.T) { opScenarios.onStandIn(t) }
+
+// rawCopy is a user's own binding of a library call.
+func rawCopy(stream *core.Stream, dst, src *buffer, plan *core.Ref) error {
+	op, err := stream.Begin()
+	if err != nil {
+		return err
+	}
+	defer op.End()
+	to, from := op.Write(dst), op.Read(src)
+	op.Use(plan)
+	return op.Do(func(s cuda.Stream) error { return cuda.MemcpyAsync(to, from, 4, s) })
+}
+
+func countedRef() (*core.Ref, *atomic.Int32) {
+	destroyed := new(atomic.Int32)
+	return core.NewRef(func() error { destroyed.Add(1); return nil }), destroyed
+}
+
+var opScenarios = scenarios{
+	"ARefOutlivesItsWork": func(r *rig) {
+		x, y, z := r.upload(r.a, 1), r.upload(r.a, 0), r.upload(r.a, 0)
+		plan, destroyed := countedRef()
+		using := func(dst *buffer) func(*core.Stream) error {
+			return func(s *core.Stream) error { return rawCopy(s, dst, x, plan) }
+		}
+		r.overlaps(using(y), using(z))
+		r.follows(filling(x, 2), using(y))
+		resume, other := r.pause(r.a), must(plan.Retain())(r.t)
+		r.ok(using(z)(r.a), plan.Close(), other.Close())
+		assert.ErrorIs(r.t, using(z)(r.a), core.ErrClosed)
+		r.busy(r.a)
+		assert.Zero(r.t, destroyed.Load())
+		resume()
+		r.eventually(func() bool { return destroyed.Load() == 1 }, "the plan is destroyed")
+		assert.Equal(r.t, []uint32{2}, r.read(r.b, z))
+	},
+	"AGraphKeepsWhatAnOpUses": func(r *rig) {
+		x, y := r.upload(r.a, 3), r.upload(r.a, 0)
+		plan, destroyed := countedRef()
+		g := must(graph.Capture(r.a, func(*graph.Builder) error { return rawCopy(r.a, y, x, plan) }, nil))(r.t)
+		exec := must(g.Instantiate(nil))(r.t)
+		r.ok(x.Close(), plan.Close(), g.Close(), r.upload(r.a, 9).Fill(r.a, 9))
+		r.follows(exec.Launch, copying(r.upload(r.a, 0), y))
+		assert.Equal(r.t, []uint32{3}, r.read(r.b, y))
+		assert.Zero(r.t, destroyed.Load())
+		r.ok(exec.Close())
+		r.eventually(func() bool { return destroyed.Load() == 1 }, "the plan is destroyed")
+	},
+	"NoCaptureBeginsInTheMiddle": func(r *rig) {
+		x := r.upload(r.a, 0)
+		op, began := must(r.a.Begin())(r.t), make(chan struct{})
+		captured := make(chan *graph.Graph)
+		go func() {
+			g, _ := graph.Capture(r.a, func(*graph.Builder) error { close(began); return nil }, nil)
+			captured <- g
+		}()
+		to := op.Write(x)
+		r.ok(op.Do(func(s cuda.Stream) error {
+			select {
+			case <-began:
+				r.t.Error("the capture began")
+			case <-time.After(30 * time.Millisecond):
+			}
+			return cuda.MemsetD32Async(to, 4, 1, s)
+		}))
+		op.End()
+		op.End()
+		assert.ErrorIs(r.t, op.Do(func(cuda.Stream) error { return nil }), core.ErrClosed)
+		assert.ErrorIs(r.t, second((*core.Stream)(nil).Begin()), core.ErrClosed)
+		r.ok((<-captured).Close())
+		assert.Equal(r.t, []uint32{4}, r.read(r.a, x))
+	},
+	"CallsFromInsideDo": func(r *rig) {
+		x, y, s := r.upload(r.a, 0), r.upload(r.a, 0), must(r.dev.NewStream(nil))(r.t)
+		large := make([]uint32, 10<<20)
+		r.ok(s.Do(func(raw cuda.Stream) error {
+			r.ok(cuda.MemsetD32Async(x.Ptr(), 5, 1, raw), y.CopyFrom(r.b, x))
+			assert.Equal(r.t, []uint32{5}, r.read(s, y))
+			scratch := must(core.Upload(s, large))(r.t)
+			r.ok(scratch.Close(), s.Do(func(cuda.Stream) error { return x.Fill(s, 6) }), s.Sync(r.t.Context()))
+			assert.ErrorContains(r.t, second(graph.Capture(s, func(*graph.Builder) error { return nil }, nil)), "inside its own Do")
+			return s.Close()
+		}, x))
+		assert.Equal(r.t, []uint32{6}, r.read(r.a, x))
+	},
+	"APanicLeavesTheStreamUsable": func(r *rig) {
+		x := r.upload(r.a, 0)
+		assert.Panics(r.t, func() { _ = r.a.Do(func(cuda.Stream) error { panic("in the user's code") }, x) })
+		r.ok(x.Fill(r.b, 1), x.Fill(r.a, 2))
+		assert.Equal(r.t, []uint32{2}, r.read(r.b, x))
+	},
+}
+
+func TestStandInOperationsAllocateNothing(t *testing.T) {
+	onStandIn(t, standin.Options{Env: []string{mayLeak}}, func(r *rig) {
+		x, y, host := r.upload(r.a, 1), r.upload(r.a, 0), []uint32{0}
+		plan, event := core.NewRef(nil), gputest.Keep(r.dev.NewEvent(nil))(t)
+		mix, constant := r.kernels["mix"], x.ReadOnly()
+		launch := func(s *core.Stream) error { return mix.Launch(s, one, y, constant, int32(1), time.Duration(0)) }
+		for name, c := range map[string]struct {
+			allocations float64
+			call        func() error
+		}{
+			"Op":          {0, func() error { return rawCopy(r.a, y, x, plan) }},
+			"Launch":      {0, func() error { return launch(r.a) }},
+			"two streams": {0, func() error { return errors.Join(launch(r.a), launch(r.b)) }},
+			"Record":      {0, func() error { return r.a.Record(event) }},
+			"Fill":        {0, func() error { return x.Fill(r.a, 1) }},
+			"CopyFrom":    {0, func() error { return y.CopyFrom(r.a, x) }},
+			"upload":      {0, func() error { return x.CopyFromHost(r.a, host) }},
+			"download":    {0, func() error { return x.CopyToHost(r.a, host) }},
+			"Sync":        {0, func() error { return errors.Join(launch(r.a), r.a.Sync(t.Context())) }},
+			"Alloc": {1, func() error {
+				b, err := core.Alloc[byte](r.a, 8)
+				return errors.Join(err, b.Close())
+			}},
+		} {
+			// The fewest of many runs, as the race detector empties pools at random.
+			fewest := math.Inf(1)
+			for range 200 {
+				fewest = min(fewest, testing.AllocsPerRun(1, func() {
+					if err := c.call(); err != nil {
+						t.Fatal(err)
+					}
+				}))
+			}
+			assert.Equal(t, c.allocations, fewest, name)
+		}
+	})
+}

@@ -1,0 +1,403 @@
+package streams
+
+import (
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/memory"
+	"github.com/purecuda/purecuda/core/tensor"
+	"github.com/purecuda/purecuda/core/texture"
+	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/graph"
+	"github.com/purecuda/purecuda/internal/bridge"
+	"github.com/purecuda/purecuda/internal/order"
+	"github.com/purecuda/purecuda/internal/testing/gputest"
+	"github.com/purecuda/purecuda/internal/testing/standin"
+)
+
+func TestGPUOrder(t *testing.T)     { orderScenarios.onGPU(t) }
+func TestStandInOrder(t *testing.T) { orderScenarios.onStandIn(t) }
+
+// follows checks that what then puts on r.b waits for what first puts on r.a.
+func (r *rig) follows(first, then func(*core.Stream) error) {
+	r.t.Helper()
+	r.sync(r.a, r.b)
+	resume := r.pause(r.a)
+	r.ok(first(r.a), then(r.b))
+	r.busy(r.b)
+	resume()
+	r.sync(r.b)
+}
+
+// overlaps checks that it does not.
+func (r *rig) overlaps(first, then func(*core.Stream) error) {
+	r.t.Helper()
+	r.sync(r.a, r.b)
+	resume := r.pause(r.a)
+	r.ok(first(r.a), then(r.b))
+	r.sync(r.b)
+	resume()
+	r.sync(r.a)
+}
+
+func filling(b *buffer, value uint32) func(*core.Stream) error {
+	return func(s *core.Stream) error { return b.Fill(s, value) }
+}
+
+func copying(dst, src *buffer) func(*core.Stream) error {
+	return func(s *core.Stream) error { return dst.CopyFrom(s, src) }
+}
+
+// sameMemory checks that work on x and on y is ordered both ways.
+func (r *rig) sameMemory(x, y *buffer) {
+	r.t.Helper()
+	out := r.upload(r.a, make([]uint32, y.Len())...)
+	r.follows(filling(x, 5), copying(out, y))
+	assertAll(r.t, 5, r.read(r.a, out))
+	r.follows(copying(out, y), filling(x, 6))
+	assertAll(r.t, 5, r.read(r.b, out))
+}
+
+var orderScenarios = scenarios{
+	"ReadsAndWrites": func(r *rig) {
+		x, y, z := r.upload(r.a, 1, 2), r.upload(r.a, 0, 0), r.upload(r.a, 0, 0)
+		r.sameMemory(x, x)
+		r.follows(filling(x, 7), filling(x, 8))
+		assert.Equal(r.t, []uint32{8, 8}, r.read(r.a, x))
+		r.overlaps(copying(y, x), copying(z, x))
+		r.overlaps(filling(r.slice(x, 0, 1), 1), filling(r.slice(x, 1, 2), 2))
+		r.follows(filling(r.slice(x, 1, 2), 3), copying(y, x))
+		assert.Equal(r.t, []uint32{1, 3}, r.read(r.b, y))
+	},
+	"KernelArguments": func(r *rig) {
+		x, y, z := r.upload(r.a, 1), r.upload(r.a, 0), r.upload(r.a, 0)
+		mixing := func(dst, src *buffer) func(*core.Stream) error {
+			return func(s *core.Stream) error { return r.mix(s, dst, src, 0) }
+		}
+		r.overlaps(mixing(y, x), mixing(z, x))
+		r.follows(mixing(y, x), mixing(z, y))
+		r.follows(mixing(y, x), filling(x, 2))
+	},
+	"AnUploadIsSeenOnAnotherStream": func(r *rig) {
+		for _, n := range []int{4, 1 << 18, 5 << 20} {
+			x, host := gputest.Keep(core.Alloc[uint32](r.a, n))(r.t), make([]uint32, n)
+			for round := range uint32(min(200, 1+(50<<18)/n)) {
+				for i := range host {
+					host[i] = round
+				}
+				r.ok(x.CopyFromHost(r.a, host))
+				assertAll(r.t, round, r.read(r.b, x))
+			}
+		}
+	},
+	"CloseWhileAnotherStreamUsesIt": func(r *rig) {
+		const n = 1 << 16
+		for _, readers := range [][]*core.Stream{{r.b}, {r.b, r.stream()}} {
+			x := must(core.Upload(r.a, slices.Repeat([]uint32{7}, n)))(r.t)
+			var results []*buffer
+			var resumes []func()
+			for _, s := range readers {
+				out := r.upload(s, make([]uint32, n-1)...)
+				results, resumes = append(results, out), append(resumes, r.pause(s))
+				r.ok(out.CopyFrom(s, r.slice(x, 1, n)))
+			}
+			r.ok(x.Close(), gputest.Keep(core.Alloc[uint32](r.a, n))(r.t).Fill(r.a, 9))
+			r.sync(r.a) // the free holds up no other stream
+			for i, out := range results {
+				resumes[i]()
+				assertAll(r.t, 7, r.read(r.a, out))
+			}
+		}
+	},
+	"FourStreamsReadOneBufferAndWriteParts": func(r *rig) {
+		streams := []*core.Stream{r.a, r.b, r.stream(), r.stream()}
+		x, out := r.upload(r.a, 4), r.upload(r.a, 0, 0, 0, 0)
+		var resumes []func()
+		for i, s := range streams {
+			op := must(s.Begin())(r.t)
+			from, to := op.Read(x), op.Write(r.slice(out, i, i+1))
+			r.ok(op.Do(func(s cuda.Stream) error {
+				resumes = append(resumes, r.hold(s))
+				return cuda.MemcpyAsync(to, from, 4, s)
+			}))
+			op.End()
+		}
+		for i, s := range slices.Backward(streams) {
+			resumes[i]()
+			r.sync(s) // while those before it are held
+		}
+		assertAll(r.t, 4, r.read(r.b, out))
+	},
+	"DoubleBufferingKeepsItsOverlap": func(r *rig) {
+		slots, out := []*buffer{r.upload(r.a, 0), r.upload(r.a, 0)}, []*buffer{r.upload(r.b, 0), r.upload(r.b, 0)}
+		for i := range 4 {
+			r.ok(slots[i%2].Fill(r.a, uint32(i)), out[i%2].CopyFrom(r.b, slots[i%2]))
+		}
+		r.ok(slots[1].Fill(r.a, 4))
+		r.ok(out[0].CopyFrom(r.b, slots[0]))
+		resume := r.pause(r.b)
+		r.ok(out[1].CopyFrom(r.b, slots[1]), slots[0].Fill(r.a, 5))
+		r.sync(r.a) // it waits for the reader of its own slot only
+		resume()
+		assert.Equal(r.t, []uint32{2, 4}, append(r.read(r.a, out[0]), r.read(r.a, out[1])...))
+	},
+	"UnorderedViews": func(r *rig) {
+		x, y := must(core.Upload(r.a, []uint32{1}))(r.t), r.upload(r.a, 0)
+		r.overlaps(filling(x.Unordered(), 2), filling(x.Unordered(), 2))
+		r.overlaps(filling(x, 3), filling(x.Unordered(), 3))
+		resume := r.pause(r.b)
+		r.ok(y.CopyFrom(r.b, x.Unordered()), x.Close(), r.upload(r.a, 9).Fill(r.a, 9))
+		resume()
+		assert.Equal(r.t, []uint32{3}, r.read(r.a, y), "it is not freed under them")
+		r.follows(func(s *core.Stream) error {
+			x = gputest.Keep(core.Alloc[uint32](s, 1))(r.t)
+			return nil
+		}, func(s *core.Stream) error { return x.Unordered().Fill(s, 1) })
+	},
+	"ReadOnlyViewsAreNotWritten": func(r *rig) {
+		x, y := r.upload(r.a, 1, 2).ReadOnly(), r.upload(r.a, 0, 0)
+		g := gputest.Keep(graph.New(r.dev))(r.t)
+		op := must(r.b.Begin())(r.t)
+		defer op.End()
+		assert.Zero(r.t, op.Write(x))
+		for i, err := range []error{
+			x.Fill(r.a, 0), r.slice(x, 0, 1).Fill(r.a, 0), x.CopyFrom(r.a, y), x.CopyFromHost(r.a, []uint32{0, 0}),
+			second(x.IO(r.a).WriteAt([]byte{0}, 0)), memory.Copy(r.a, x, y, nil), second(g.AddFill(graph.FillParams{Dst: x})),
+			tensor.CopyFromHost(r.a, must(tensor.Of(x))(r.t), []uint32{0, 0}), op.Do(func(cuda.Stream) error { return nil }),
+		} {
+			assert.ErrorContains(r.t, err, "read-only", i)
+		}
+		assert.Equal(r.t, []uint32{1, 2}, r.read(r.a, x))
+	},
+	"OtherNamesForTheSameMemory": func(r *rig) {
+		x := r.upload(r.a, 0, 0)
+		wrap := func(low, n int) *buffer {
+			return gputest.Keep(core.Wrap[uint32](r.slice(x, low, 2).Ptr(), n, nil))(r.t)
+		}
+		r.sameMemory(x, gputest.Keep(x.Retain())(r.t))
+		r.sameMemory(x, wrap(1, 1))
+		global := func() *buffer { return gputest.Keep(core.Global[uint32](r.lib, r.dev, "table"))(r.t) }
+		r.sameMemory(global(), global())
+		imported := gputest.Keep(tensor.FromDLPack(must(must(tensor.Of(x))(r.t).ToDLPack(nil))(r.t), nil))(r.t)
+		r.sameMemory(must(core.Reinterpret[uint32](imported))(r.t), x)
+
+		virtual := must(memory.NewVirtual(r.dev, nil))(r.t)
+		small := gputest.Keep(core.AllocFrom[uint32](r.a, virtual, 2))(r.t)
+		r.sameMemory(gputest.Keep(memory.Grow(r.a, small, 1<<20, nil))(r.t), small)
+	},
+	"TensorViews": func(r *rig) {
+		x := r.upload(r.a, 0, 0, 0, 0)
+		matrix := must(tensor.Of(x, 2, 2))(r.t)
+		using := func(v *tensor.View, err error) func(*core.Stream) error {
+			r.ok(err)
+			return func(s *core.Stream) error { return r.kernels["mix"].Launch(s, one, v, v, int32(0), time.Duration(0)) }
+		}
+		r.overlaps(using(matrix.Index(0, 0)), using(matrix.Index(0, 1)))
+		r.follows(using(matrix.Index(0, 1)), filling(r.slice(x, 3, 4), 1))
+		r.overlaps(using(matrix.AsReadOnly()), using(matrix.AsReadOnly()))
+	},
+	"PinnedMemoryAndCallbacks": func(r *rig) {
+		pinned := func() *buffer { return gputest.Keep(core.AllocFrom[uint32](r.a, memory.Pinned(), 1))(r.t) }
+		x, p, q := r.upload(r.a, 8), pinned(), pinned()
+		r.follows(copying(p, x), func(s *core.Stream) error { return q.CopyByCPU(s, p) })
+		assert.Equal(r.t, []uint32{8}, r.read(r.a, q))
+		r.follows(filling(x, 9), func(s *core.Stream) error { return memory.Copy(s, p, x, nil) })
+		time.AfterFunc(10*time.Millisecond, r.pause(r.a))
+		r.ok(q.Fill(r.a, 1))
+		assert.Equal(r.t, []uint32{1}, r.read(r.b, q))
+	},
+	"TexturesAndArrays": func(r *rig) {
+		x, out := r.upload(r.a, 3, 4), r.upload(r.a, 0, 0)
+		array := gputest.Keep(texture.NewArray[uint32](r.a.Context(), texture.Shape{Width: 2}, nil))(r.t)
+		sampled := gputest.Keep(texture.New(array, nil))(r.t)
+		load := func(s *core.Stream) error { return array.CopyFrom(s, x) }
+		store := func(s *core.Stream) error { return array.CopyTo(s, x) }
+		sample := func(s *core.Stream) error { return r.kernels["sample"].Launch(s, core.Grid1D(2, 2), out, sampled) }
+		r.follows(load, sample)
+		if r.fake == nil {
+			assert.Equal(r.t, []uint32{3, 4}, r.read(r.a, out))
+		}
+		r.follows(sample, load)
+		r.overlaps(sample, store)
+		r.follows(filling(x, 5), load)
+		r.ok(x.Fill(r.a, 0), store(r.b))
+		assert.Equal(r.t, []uint32{5, 5}, r.read(r.a, x))
+	},
+	"AGraphLaunchIsOneOperation": func(r *rig) {
+		x, y, z := r.upload(r.a, 1), r.upload(r.a, 0), r.upload(r.a, 0)
+		g := gputest.Keep(graph.New(r.dev))(r.t)
+		node := must(g.AddCopy(graph.CopyParams{Dst: y, Src: x}))(r.t)
+		exec := gputest.Keep(g.Instantiate(nil))(r.t)
+		r.follows(filling(x, 2), exec.Launch)
+		r.follows(exec.Launch, copying(z, y))
+		assert.Equal(r.t, []uint32{2}, r.read(r.a, z))
+		r.overlaps(exec.Launch, copying(z, x))
+		r.ok(exec.SetCopy(node, graph.CopyParams{Dst: y, Src: z}))
+		r.follows(filling(z, 3), exec.Launch)
+		assert.Equal(r.t, []uint32{3}, r.read(r.a, y))
+	},
+	"BranchesOfACaptureGetEdges": func(r *rig) {
+		x, y, z := r.upload(r.a, 1), r.upload(r.a, 0), r.upload(r.a, 0)
+		g := gputest.Keep(graph.Capture(r.a, func(b *graph.Builder) error {
+			left, right := must(b.Fork())(r.t).Stream(), must(b.Fork())(r.t).Stream()
+			r.ok(x.Fill(r.a, 2), y.CopyFrom(left, x), z.CopyFrom(right, x))
+			return nil
+		}, nil))(r.t)
+		assert.Len(r.t, slices.Collect(must(g.Edges())(r.t)), 2, "each reader follows the writer, and not the other")
+	},
+	"NoOrderOutOfACapture": func(r *rig) {
+		x, y, z := r.upload(r.a, 1), r.upload(r.a, 0), r.upload(r.a, 0)
+		g := gputest.Keep(graph.Capture(r.a, func(b *graph.Builder) error {
+			r.ok(y.CopyFrom(r.a, x), z.CopyFrom(r.b, x))
+			for _, err := range []error{z.CopyFrom(r.b, y), x.Fill(r.b, 0), y.CopyToHost(r.b, make([]uint32, 1))} {
+				assert.ErrorIs(r.t, err, core.ErrCapturing)
+				assert.ErrorContains(r.t, err, "outside the capture")
+			}
+			fork, again := must(b.Fork())(r.t), must(b.NewCondition(1))(r.t)
+			r.ok(z.Fill(fork.Stream(), 2))
+			return b.If(again, func(body *graph.Builder) error {
+				assert.ErrorContains(r.t, z.Fill(body.Stream(), 3), "join that branch")
+				return y.Fill(body.Stream(), 4)
+			})
+		}, nil))(r.t)
+		r.ok(gputest.Keep(g.Instantiate(nil))(r.t).Launch(r.b))
+		assert.Equal(r.t, []uint32{4, 2}, append(r.read(r.a, y), r.read(r.a, z)...))
+	},
+	"DefaultAndGreenStreams": func(r *rig) {
+		gputest.NeedDriver(r.t, 12, 5)
+		groups, _, err := must(r.dev.SMs())(r.t).Split(core.SMGroup{Count: 16})
+		r.ok(err)
+		green := gputest.Keep(gputest.Keep(r.dev.NewGreenContext(groups, nil))(r.t).NewStream(nil))(r.t)
+		borrowed := gputest.Keep(core.BorrowStream(gputest.Keep(green.Context().NewStream(nil))(r.t).Handle(), nil))(r.t)
+		assert.True(r.t, borrowed.Context().IsGreen())
+		x := r.upload(r.a, 0)
+		for _, r.b = range []*core.Stream{green, borrowed, r.a.Context().LegacyStream(), r.a.Context().PerThreadStream()} {
+			r.sameMemory(x, x)
+		}
+		r.a, r.b = green, r.stream()
+		r.sameMemory(x, x)
+	},
+}
+
+func TestGPUKernelsSignalThroughAnUnorderedView(t *testing.T) {
+	onGPU(t, func(r *rig) {
+		flags := r.upload(r.a, 0, 0, 0, 0)
+		r.ok(r.b.WaitStream(r.a),
+			r.kernels["meet"].Launch(r.a, one, flags.Unordered(), int32(0)),
+			r.kernels["meet"].Launch(r.b, one, flags.Unordered(), int32(1)))
+		r.sync(r.a, r.b)
+		assert.Equal(t, []uint32{1, 1, 1, 1}, r.read(r.a, flags))
+	})
+}
+
+func TestGPUGoroutinesTakeTurnsOnOneBuffer(t *testing.T) {
+	onGPU(t, func(r *rig) {
+		const goroutines, each = 16, 200
+		total, unit := r.upload(r.a, 0), r.upload(r.a, 1)
+		var all sync.WaitGroup
+		for range goroutines {
+			s := r.stream()
+			all.Go(func() {
+				for range each {
+					assert.NoError(t, r.mix(s, total, unit, time.Microsecond))
+				}
+			})
+		}
+		all.Wait()
+		var want uint32
+		for range goroutines * each {
+			want = 3*want + 1
+		}
+		assert.Equal(t, []uint32{want}, r.read(r.b, total))
+	})
+}
+
+func TestStandInTensorMapsAndImportsAreOrdered(t *testing.T) {
+	onStandIn(t, standin.Options{}, func(r *rig) {
+		x := r.upload(r.a, make([]uint32, 64)...)
+		tiles := gputest.Keep(tensor.NewTiledMap(r.dev, must(tensor.Of(x, 8, 8))(t), []int{4, 4}, nil))(t)
+		r.follows(filling(x, 1), func(s *core.Stream) error { return r.kernels["tiles"].Launch(s, one, tiles) })
+
+		pool := gputest.Keep(memory.NewDevicePool(r.dev, &memory.PoolOptions{Shareable: true}))(t)
+		shared := gputest.Keep(core.AllocFrom[uint32](r.a, pool, 1))(t)
+		time.AfterFunc(10*time.Millisecond, r.pause(r.a))
+		r.ok(shared.Fill(r.a, 2))
+		exported := gputest.Keep(memory.ExportBuffer(shared))(t)
+		assert.Equal(t, []byte{2, 0, 0, 0}, r.fake.Read(shared.Ptr(), 4), "another process could read it at once")
+		r.sameMemory(gputest.Keep(memory.ImportBuffer[uint32](r.b, exported))(t), shared)
+	})
+}
+
+func TestStandInNoNeedlessCalls(t *testing.T) {
+	onStandIn(t, standin.Options{}, func(r *rig) {
+		x, y, c := r.upload(r.a, 1), r.upload(r.a, 0), r.stream()
+		event := gputest.Keep(r.dev.NewEvent(nil))(t)
+		r.calls()
+		r.ok(x.Fill(r.a, 1), y.CopyFrom(r.a, x), r.mix(r.a, x, y, 0), x.CopyFromHost(r.a, []uint32{1}))
+		assert.Equal(t, []string{"cuMemsetD32Async", "cuMemcpyAsync", "cuLaunchKernelEx", "cuMemcpyHtoDAsync"}, r.calls())
+
+		for name, order := range map[string]func(){
+			"an event":              func() { r.ok(r.a.Record(event), r.b.Wait(event)) },
+			"WaitStream":            func() { r.ok(r.b.WaitStream(r.a)) },
+			"a third stream":        func() { r.ok(c.WaitStream(r.a), c.Record(event), r.b.Wait(event)) },
+			"Sync":                  func() { r.sync(r.a) },
+			"Query":                 func() { assert.True(t, must(r.a.Query())(t)) },
+			"a wait for an event":   func() { r.ok(r.a.Record(event), event.Sync(t.Context())) },
+			"a wait for a third":    func() { r.ok(c.WaitStream(r.a), <-c.Done()) },
+			"a wait for the device": func() { r.ok(r.dev.Sync(t.Context())) },
+			"a download":            func() { r.read(r.a, y) },
+		} {
+			r.sync(r.b)
+			r.ok(x.Fill(r.a, 2))
+			order()
+			r.calls()
+			r.ok(x.Fill(r.b, 3))
+			assert.Equal(t, []string{"cuMemsetD32Async"}, r.calls(), "after %s", name)
+		}
+	})
+}
+
+func TestStandInAFailedWaitLosesNoOrder(t *testing.T) {
+	onStandIn(t, standin.Options{}, func(r *rig) {
+		x, y := r.upload(r.a, 1), r.upload(r.a, 0)
+		r.follows(func(s *core.Stream) error {
+			r.ok(x.Fill(s, 2))
+			r.fake.Fail("cuStreamWaitEvent", standin.Injected)
+			assert.ErrorIs(t, x.Fill(r.stream(), 3), standin.Injected)
+			return nil
+		}, copying(y, x))
+		assert.Equal(t, []uint32{2}, r.read(r.b, y))
+	})
+}
+
+func TestStandInTrackingStaysBounded(t *testing.T) {
+	onStandIn(t, standin.Options{}, func(r *rig) {
+		const views, streams = 1_000_000, 10_000
+		x := gputest.Keep(core.Alloc[uint32](r.a, views))(t)
+		history := bridge.HandleOf(x).Use.History
+		for i := range views {
+			s := []*core.Stream{r.a, r.b}[i/1000%2]
+			require.NoError(t, bridge.Of[bridge.Stream](s).Queue.Submit(usesOf(r.slice(x, i, i+1)), "", nil, func() error { return nil }))
+			if i%10_000 == 0 {
+				r.fake.Forget()
+			}
+		}
+		assert.Less(t, history.Len(), 80)
+
+		for range streams {
+			s := must(r.dev.NewStream(nil))(t)
+			r.ok(s.Do(func(cuda.Stream) error { return nil }, x.ReadOnly()), s.Close())
+			r.fake.Forget()
+		}
+		assert.Less(t, history.Len(), 80)
+		assert.Less(t, len(r.fake.Live("Event")), 80)
+	})
+}
+
+func usesOf(b *buffer) []order.Use { return []order.Use{bridge.HandleOf(b).Use} }

@@ -1,0 +1,198 @@
+package streams
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"runtime/pprof"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/internal/testing/gputest"
+	"github.com/purecuda/purecuda/internal/testing/standin"
+)
+
+var shortQueues = standin.Options{Capacity: 64, Env: []string{"GOMAXPROCS=4"}}
+
+// block is pause by a long kernel on a GPU, which cannot be ended early.
+func (r *rig) block(s *core.Stream, gate *buffer) (resume func()) {
+	if r.fake != nil {
+		resume = r.pause(s)
+		r.ok(gate.Fill(s, 1))
+		return resume
+	}
+	r.ok(r.mix(s, gate, r.upload(s, 1), 2*time.Second))
+	return func() {}
+}
+
+// request is the ith of a mix of uploads, launches, downloads and waits.
+func (r *rig) request(ctx context.Context, i int, s *core.Stream, gate *buffer) error {
+	switch i % 4 {
+	case 0:
+		return s.Sync(ctx)
+	case 1:
+		return gate.CopyToHostContext(ctx, s, make([]uint32, 1))
+	}
+	host := slices.Repeat([]uint32{uint32(i)}, 256)
+	x, err := core.UploadContext(ctx, s, host)
+	if err != nil || i%4 == 2 {
+		return errors.Join(err, x.Close())
+	}
+	first, err := x.Slice(0, 1)
+	err = errors.Join(err, r.mix(s, first, gate, 0), x.CopyToHost(s, host), x.Close())
+	if r.fake == nil && host[0] != 3*uint32(i)+1 || host[255] != uint32(i) {
+		return errors.Join(err, errors.New("a result is wrong"))
+	}
+	return err
+}
+
+// crowd has 20,000 goroutines work behind one kernel, on as many streams as given.
+func crowd(streams int) func(*rig) {
+	return func(r *rig) {
+		const goroutines = 20_000
+		gate, pool := r.upload(r.a, 0), []*core.Stream{r.a}
+		for len(pool) < streams {
+			pool = append(pool, r.stream())
+		}
+		r.sync(r.a)
+		resume := r.block(r.a, gate)
+		var started, all sync.WaitGroup
+		started.Add(goroutines)
+		for i := range goroutines {
+			all.Go(func() {
+				started.Done()
+				assert.NoError(r.t, r.request(r.t.Context(), i, pool[i/4%streams], gate))
+			})
+		}
+		started.Wait()
+		time.AfterFunc(300*time.Millisecond, resume)
+		all.Wait()
+		threads := pprof.Lookup("threadcreate").Count()
+		r.t.Logf("%d threads, with GOMAXPROCS=%d", threads, runtime.GOMAXPROCS(0))
+		assert.Less(r.t, threads, 100)
+	}
+}
+
+func TestStandInCrowdOnOneStream(t *testing.T)   { onStandIn(t, shortQueues, crowd(1)) }
+func TestStandInCrowdOnManyStreams(t *testing.T) { onStandIn(t, shortQueues, crowd(200)) }
+func TestGPUCrowdOnOneStream(t *testing.T)       { aloneOnGPU(t, crowd(1), "GOMAXPROCS=16") }
+func TestGPUCrowdOnManyStreams(t *testing.T)     { aloneOnGPU(t, crowd(1000), "GOMAXPROCS=16") }
+
+// A stream has a full launch queue and waiting copies, and stays paused until the
+// end. So a call that it delayed would never return.
+func nothingElseIsDelayed(r *rig) {
+	x, large := r.upload(r.a, 7), gputest.Keep(core.Alloc[uint32](r.a, 8<<20))(r.t)
+	event := gputest.Keep(r.dev.NewEvent(nil))(r.t)
+	resume := r.pause(r.a)
+	r.ok(r.a.Record(event))
+	var blocked sync.WaitGroup
+	for range 20 {
+		blocked.Go(func() { assert.NoError(r.t, x.CopyToHost(r.a, make([]uint32, 1))) })
+	}
+	blocked.Go(func() { assert.NoError(r.t, large.CopyToHost(r.a, make([]uint32, large.Len()))) })
+	var launched atomic.Int32
+	var stop atomic.Bool
+	blocked.Go(func() {
+		for ; !stop.Load(); launched.Add(1) {
+			assert.NoError(r.t, r.kernels["spin"].Launch(r.a, one, time.Duration(0)))
+		}
+	})
+	for last := int32(-1); last != launched.Load(); time.Sleep(100 * time.Millisecond) {
+		last = launched.Load()
+	}
+	r.t.Logf("the queue took %d launches", launched.Load())
+
+	for _, n := range []int{1, 1 << 20} {
+		y := must(core.Upload(r.b, slices.Repeat([]uint32{2}, n)))(r.t)
+		r.ok(r.kernels["spin"].Launch(r.b, one, time.Duration(0)))
+		assertAll(r.t, 2, r.read(r.b, y))
+		r.ok(y.Close(), r.b.Sync(r.t.Context()))
+	}
+	assert.False(r.t, must(r.a.Query())(r.t))
+
+	small, big := []uint32{1}, slices.Repeat([]uint32{1}, large.Len())
+	for name, wait := range map[string]func(context.Context) error{
+		"Sync": r.a.Sync, "Event.Sync": event.Sync, "Device.Sync": r.dev.Sync,
+		"Done": func(ctx context.Context) error {
+			select {
+			case err := <-r.a.Done():
+				return err
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		},
+		"Upload":         func(ctx context.Context) error { return second(core.UploadContext(ctx, r.a, small)) },
+		"small upload":   func(ctx context.Context) error { return x.CopyFromHostContext(ctx, r.a, small) },
+		"small download": func(ctx context.Context) error { return x.CopyToHostContext(ctx, r.a, small) },
+		"large upload":   func(ctx context.Context) error { return large.CopyFromHostContext(ctx, r.a, big) },
+		"large download": func(ctx context.Context) error { return large.CopyToHostContext(ctx, r.a, big) },
+	} {
+		ctx, cancel := context.WithTimeout(r.t.Context(), 30*time.Millisecond)
+		start := time.Now()
+		assert.ErrorIs(r.t, wait(ctx), context.DeadlineExceeded, name)
+		r.t.Logf("%s returned after %v", name, time.Since(start))
+		cancel()
+	}
+	stop.Store(true)
+	resume()
+	blocked.Wait()
+	assert.Equal(r.t, []uint32{7}, r.read(r.a, x), "an upload that was given up before its turn is not made")
+	assertAll(r.t, 1, append(small, big...))
+}
+
+func TestStandInNothingElseIsDelayed(t *testing.T) { onStandIn(t, shortQueues, nothingElseIsDelayed) }
+func TestGPUNothingElseIsDelayed(t *testing.T)     { aloneOnGPU(t, nothingElseIsDelayed) }
+
+var cancelScenarios = scenarios{
+	"ADownloadLeavesTheSliceAlone": func(r *rig) {
+		for _, n := range []int{1, 1 << 18, 8 << 20} {
+			x, host := r.upload(r.a, slices.Repeat([]uint32{5}, n)...), make([]uint32, n)
+			resume := r.pause(r.a)
+			ctx, cancel := context.WithCancelCause(r.t.Context())
+			time.AfterFunc(20*time.Millisecond, func() { cancel(assert.AnError) })
+			err := x.CopyToHostContext(ctx, r.a, host)
+			assert.ErrorIs(r.t, err, assert.AnError)
+			assert.ErrorIs(r.t, err, context.Canceled)
+			resume()
+			assertAll(r.t, 5, r.read(r.a, x))
+			assertAll(r.t, 0, host)
+		}
+	},
+	"AnUploadIsDoneWithTheSlice": func(r *rig) {
+		x, host := r.upload(r.a, make([]uint32, 16<<20)...), slices.Repeat([]uint32{5}, 16<<20)
+		r.sync(r.a)
+		resume := r.pause(r.a)
+		ctx, cancel := context.WithTimeout(r.t.Context(), 100*time.Millisecond)
+		defer cancel()
+		require.ErrorIs(r.t, x.CopyFromHostContext(ctx, r.a, host), context.DeadlineExceeded)
+		for i := range host {
+			host[i] = 6
+		}
+		resume()
+		assert.False(r.t, slices.Contains(r.read(r.b, x), 6))
+	},
+}
+
+func TestGPUCancelled(t *testing.T)     { cancelScenarios.onGPU(t) }
+func TestStandInCancelled(t *testing.T) { cancelScenarios.onStandIn(t) }
+
+func TestStandInBlockingSyncDoesNotSpin(t *testing.T) {
+	onStandIn(t, standin.Options{}, func(r *rig) {
+		s := gputest.Keep(r.dev.NewStream(&core.StreamOptions{BlockingSync: true}))(t)
+		x := r.upload(s, 1)
+		for _, wait := range []func(){func() { r.sync(s) }, func() { r.read(s, x) }} {
+			time.AfterFunc(40*time.Millisecond, r.pause(s))
+			r.fake.Forget()
+			start := time.Now()
+			wait()
+			assert.Less(t, r.fake.Count("cuEventQuery"), 40+int(time.Since(start).Milliseconds()), "it asks about once a millisecond")
+		}
+	})
+}
