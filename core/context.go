@@ -38,6 +38,7 @@ type contextState struct {
 	// time. It is taken before any other lock in this package.
 	exclusive *cthread.Mutex
 	markers   sync.WaitGroup // the events that this package has made for itself
+	locals    sync.Map       // *ContextLocal → its value
 
 	owner             *Context
 	lent              *Context // works for as long as the context lives
@@ -94,12 +95,12 @@ func (d *Device) Context() (*Context, error) {
 	})
 }
 
-// shutDown ends the default streams of a context that nothing holds, and waits
-// until its streams' work is done and their events are destroyed.
+// shutDown ends the default streams of a context that nothing holds, waits until
+// its streams' work is done and their events are destroyed, and closes its locals.
 func (c *contextState) shutDown() error {
 	err := c.legacy.queue.shutDown(func() error { return nil })
 	c.markers.Wait()
-	return err
+	return errors.Join(err, c.closeLocals())
 }
 
 func (c *contextState) isPrimary() bool { return !c.foreign && c.green == 0 }

@@ -35,6 +35,8 @@ type operation struct {
 	err    error      // the first failure to hold something
 
 	allocated cuda.DevicePtr // heap storage for the driver to write to
+	scratch   []scratch      // what [Op.Scratch] has taken from the stream
+	lending   int            // how many calls of [Op.Do] are running
 
 	asked, foreign bool // whether other code is capturing the stream
 
@@ -178,7 +180,7 @@ func (o *operation) lend(fn func(cuda.Stream) error) (err error) {
 	q.share()
 	return q.context.do(func() error {
 		defer q.doThread.Store(q.doThread.Swap(cthread.ID()))
-		return fn(o.stream)
+		return o.withScratch(fn)
 	})
 }
 

@@ -26,6 +26,10 @@ type timeline struct {
 	capture *capture     // nil if the work runs
 	eager   atomic.Int32 // how many more operations get an event
 
+	// In a capture, the buffers of [Op.Scratch], and how many the current operation has.
+	scratch      []*Buffer[byte]
+	scratchTaken int
+
 	// recording is held while an event is recorded, which a full launch queue can
 	// block. Waiters take it instead of the stream's lock.
 	recording sync.Mutex

@@ -1,0 +1,106 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/internal/life"
+)
+
+var errScratchOutsideDo = errors.New("scratch memory is only for the function that Op.Do runs")
+
+// Scratch returns the address of size uninitialised bytes, such as a library's
+// workspace, or 0 for none. Call it from the function that [Op.Do] runs. The memory
+// is for the work which that function adds to the stream, and is then taken back in
+// stream order. It comes from [Device.MemoryResource], and each call gives other bytes.
+//
+// In a capture the graph keeps the memory, and has no node that allocates it. The
+// operations recorded on one stream of a capture share theirs, and two graphs never do.
+func (op Op) Scratch(size int) (cuda.DevicePtr, error) {
+	switch {
+	case !op.open():
+		return 0, life.Closed("operation")
+	case op.op.lending == 0:
+		return 0, errScratchOutsideDo
+	case size < 0:
+		return 0, fmt.Errorf("scratch memory cannot have a negative size, %d", size)
+	case size == 0:
+		return 0, nil
+	case op.op.capture != nil:
+		return op.op.graphScratch(size)
+	}
+	return op.op.streamScratch(size)
+}
+
+// scratch is a piece of memory that an operation has taken. It has a buffer unless
+// it came straight from the driver's pool.
+type scratch struct {
+	ptr    cuda.DevicePtr
+	buffer *Buffer[byte]
+}
+
+func (o *operation) streamScratch(size int) (cuda.DevicePtr, error) {
+	resource, err := o.queue.context.dev.MemoryResource()
+	if err != nil {
+		return 0, err
+	}
+	// A buffer would be allocated on the Go heap. If the pool fails, Alloc tries harder.
+	if pool, ok := resource.(*currentPool); ok && cuda.MemAllocFromPoolAsync(&o.allocated, uint64(size), pool.handle, o.stream) == nil {
+		o.scratch = append(o.scratch, scratch{ptr: o.allocated})
+		return o.allocated, nil
+	}
+	buffer, err := AllocFrom[byte](o.queue.lent, resource, size)
+	if err != nil {
+		return 0, err
+	}
+	o.scratch = append(o.scratch, scratch{buffer: buffer})
+	return cuda.DevicePtr(buffer.state().Value), nil
+}
+
+// graphScratch gives an operation's nth request the nth buffer of its timeline, or a
+// larger one in its place. The capture keeps them all.
+func (o *operation) graphScratch(size int) (cuda.DevicePtr, error) {
+	t, n := o.timeline, o.timeline.scratchTaken
+	if n == len(t.scratch) {
+		t.scratch = append(t.scratch, nil)
+	}
+	if t.scratch[n].Len() < size {
+		outside, err := o.queue.context.view().NewStream(nil)
+		if err != nil {
+			return 0, err
+		}
+		buffer, err := Alloc[byte](outside, size)
+		if err = errors.Join(err, outside.Close()); err != nil {
+			return 0, errors.Join(err, buffer.Close())
+		}
+		o.capture.Lock()
+		o.capture.Keep(life.Holds{*buffer.state()})
+		o.capture.Unlock()
+		o.capture.postpone(o.queue, buffer.Close) // the capture cannot end during an operation
+		t.scratch[n] = buffer
+	}
+	t.scratchTaken++
+	return cuda.DevicePtr(t.scratch[n].state().Value), nil
+}
+
+// withScratch runs fn, which may call [Op.Scratch], and takes back what it got. The
+// context is current.
+func (o *operation) withScratch(fn func(cuda.Stream) error) (err error) {
+	first, taken := len(o.scratch), o.timeline.scratchTaken // an enclosing Do keeps its own
+	o.lending++
+	defer func() {
+		for _, s := range o.scratch[first:] {
+			if s.buffer != nil {
+				err = errors.Join(err, s.buffer.Close())
+				continue
+			}
+			o.queue.freed.Store(true)
+			err = errors.Join(err, cuda.MemFreeAsync(s.ptr, o.stream))
+		}
+		clear(o.scratch[first:])
+		o.scratch, o.timeline.scratchTaken = o.scratch[:first], taken
+		o.lending--
+	}()
+	return fn(o.stream)
+}
