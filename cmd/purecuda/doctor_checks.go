@@ -42,7 +42,7 @@ var computeLibraries = []struct {
 	{loader.CUBLASLt, "compute/blas"},
 	{loader.CUBLAS, "compute/blas"},
 	{loader.CUFFT, "compute/fft"},
-	{loader.CURAND, "compute/random"},
+	{loader.CURAND, "cudax/curand"},
 	{loader.NCCL, "compute/collective"},
 	{loader.CUPTI, "core/profile"},
 }

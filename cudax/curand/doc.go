@@ -1,5 +1,5 @@
 // Package curand is the whole host API of cuRAND, for random numbers, generated
-// from curand.h. Most programs want package compute/random.
+// from curand.h. Package compute/random is easier, and needs no library.
 //
 // Functions mirror C, with an error in place of the status; docs/bindings.md has
 // the rules. The library is opened by the first call. Without it, calls return an

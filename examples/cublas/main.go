@@ -1,72 +1,74 @@
-// Cublas multiplies two matrices with cuBLAS, which the loader finds, on this
-// module's buffers and stream, and checks the product against the CPU's.
+// Cublas shows how to call any raw library on a stream, with a cuBLAS function that
+// package blas does not wrap. The call is ordered like any other work, waits for no
+// other stream, and can be captured. It is checked directly and from a graph.
 package main
 
 import (
 	"errors"
 	"fmt"
 	"log"
-	"math/rand/v2"
-
-	"github.com/ebitengine/purego"
+	"sync"
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/cuda"
-	"github.com/purecuda/purecuda/loader"
+	"github.com/purecuda/purecuda/cudax"
+	"github.com/purecuda/purecuda/cudax/cublas"
+	"github.com/purecuda/purecuda/graph"
 )
 
-// cublas is the few functions needed here. Each returns 0 for success.
-type cublas struct {
-	create    func(handle *uintptr) int32
-	destroy   func(handle uintptr) int32
-	setStream func(handle uintptr, stream cuda.Stream) int32
-	// Sizes are 64-bit in this revision, so that every argument fills a stack slot.
-	sgemm func(handle uintptr, transposeA, transposeB int32, m, n, k int64, alpha *float32,
-		a cuda.DevicePtr, lda int64, b cuda.DevicePtr, ldb int64, beta *float32, c cuda.DevicePtr, ldc int64) int32
+// A library is a handle for one context. Making one is slow and destroying one waits
+// for the device, so it lasts as long as the context. It takes one call at a time.
+type library struct {
+	mu     sync.Mutex
+	handle cublas.Handle
 }
 
-func openCUBLAS() (*cublas, error) {
-	lib, err := loader.Open("cublas")
+var libraries = core.ContextLocal[*library]{New: func() *library { return new(library) }}
+
+func (l *library) Close() error {
+	if l.handle == 0 {
+		return nil
+	}
+	return cublas.Destroy(l.handle)
+}
+
+// sumMagnitudes sets the first element of result to the sum of |x[i]|.
+func sumMagnitudes(stream *core.Stream, result, x *core.Buffer[float32]) error {
+	if result.Len() == 0 {
+		return errors.New("the result needs an element") // the library checks no lengths
+	}
+	op, err := stream.Begin()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	fmt.Println("using", lib.Location().Path)
-	c := new(cublas)
-	for name, fn := range map[string]any{
-		"cublasCreate_v2": &c.create, "cublasDestroy_v2": &c.destroy,
-		"cublasSetStream_v2": &c.setStream, "cublasSgemm_v2_64": &c.sgemm,
-	} {
-		address, err := lib.Symbol(name)
+	defer op.End()
+	// These keep the buffers alive, and order the call after their uses on other streams.
+	to, from, n := op.Write(result), op.Read(x), x.Len()
+
+	l := libraries.Get(op)
+	return op.Do(func(s cuda.Stream) error { // on a thread where the stream's context is current
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.handle == 0 {
+			if err := cublas.Create(&l.handle); err != nil {
+				return err
+			}
+		}
+		// With a workspace of its own, the call shares nothing with other streams or graphs.
+		const workspaceSize = 4 << 20
+		workspace, err := op.Scratch(workspaceSize)
 		if err != nil {
-			return nil, err
-		}
-		purego.RegisterFunc(fn, address)
-	}
-	return c, nil
-}
-
-func check(call string, status int32) error {
-	if status != 0 {
-		return fmt.Errorf("%s failed with status %d", call, status)
-	}
-	return nil
-}
-
-// multiply sets c to a times b, all n by n and stored by columns.
-func (blas *cublas) multiply(stream *core.Stream, n int64, a, b, c *core.Buffer[float32]) error {
-	// Do makes the stream's context current, as cuBLAS expects.
-	return stream.Do(func(raw cuda.Stream) (err error) {
-		var handle uintptr
-		if err := check("cublasCreate", blas.create(&handle)); err != nil {
 			return err
 		}
-		defer func() { err = errors.Join(err, check("cublasDestroy", blas.destroy(handle))) }()
-		if err := check("cublasSetStream", blas.setStream(handle, raw)); err != nil {
+		if err := errors.Join(
+			cublas.SetStream(l.handle, s),
+			cublas.SetWorkspace(l.handle, workspace, workspaceSize),
+			cublas.SetPointerMode(l.handle, cublas.PointerModeDevice), // a result on the host would mean a wait
+		); err != nil {
 			return err
 		}
-		one, zero := float32(1), float32(0)
-		return check("cublasSgemm", blas.sgemm(handle, 0, 0, n, n, n, &one, a.Ptr(), n, b.Ptr(), n, &zero, c.Ptr(), n))
-	}, a, b, c)
+		return cublas.Sasum64(l.handle, int64(n), from, 1, cudax.Device[float32](to))
+	})
 }
 
 func main() {
@@ -81,46 +83,44 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	blas, err := openCUBLAS()
-	if err != nil {
-		return err
-	}
 	stream, err := dev.NewStream(nil)
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
+	const n = 1 << 20
+	x, err := core.Alloc[float32](stream, n)
+	if err != nil {
+		return err
+	}
+	defer x.Close()
+	result, err := core.Alloc[float32](stream, 1)
+	if err != nil {
+		return err
+	}
+	defer result.Close()
 
-	const n = 256
-	var host [3][]float32
-	var gpu [3]*core.Buffer[float32]
-	for m := range host {
-		host[m] = make([]float32, n*n)
-		for i := range host[m] {
-			host[m][i] = float32(rand.IntN(17) - 8) // small integers, so that the sums are exact
-		}
-		if gpu[m], err = core.Upload(stream, host[m]); err != nil {
+	direct := func() error { return sumMagnitudes(stream, result, x) }
+	captured, err := graph.Capture(stream, func(*graph.Builder) error { return direct() }, nil)
+	if err != nil {
+		return err
+	}
+	defer captured.Close()
+	exec, err := captured.Instantiate(nil)
+	if err != nil {
+		return err
+	}
+	defer exec.Close()
+
+	for i, call := range []func() error{direct, func() error { return exec.Launch(stream) }} {
+		value, got := float32(i+2), make([]float32, 1)
+		if err := errors.Join(x.Fill(stream, -value), call(), result.CopyToHost(stream, got)); err != nil {
 			return err
 		}
-		defer gpu[m].Close()
-	}
-	if err := blas.multiply(stream, n, gpu[0], gpu[1], gpu[2]); err != nil {
-		return err
-	}
-	a, b, c := host[0], host[1], host[2]
-	if err := gpu[2].CopyToHost(stream, c); err != nil {
-		return err
-	}
-
-	for i, got := range c {
-		row, column, want := i%n, i/n, float32(0)
-		for k := range n {
-			want += a[k*n+row] * b[column*n+k]
-		}
-		if got != want {
-			return fmt.Errorf("element (%d, %d) is %v, and should be %v", row, column, got, want)
+		if got[0] != n*value {
+			return fmt.Errorf("the sum is %v, and should be %v", got[0], n*value)
 		}
 	}
-	fmt.Printf("the %d by %d product is right\n", n, n)
+	fmt.Println("the sums are right, both directly and from a graph")
 	return nil
 }

@@ -3,6 +3,9 @@
 package main
 
 import (
+	_ "github.com/purecuda/purecuda/compute/blas"
+	_ "github.com/purecuda/purecuda/compute/fft"
+	_ "github.com/purecuda/purecuda/compute/random"
 	_ "github.com/purecuda/purecuda/core"
 	_ "github.com/purecuda/purecuda/core/checkpoint"
 	_ "github.com/purecuda/purecuda/core/glinterop"
