@@ -91,6 +91,9 @@ func (h BFloat16) Format(state fmt.State, verb rune) { formatFloat(state, verb, 
 func decimal(f float32) string { return strconv.FormatFloat(float64(f), 'g', -1, 32) }
 
 func formatFloat(state fmt.State, verb rune, f float32) {
+	if state == nil {
+		return
+	}
 	var value any = f
 	if verb == 's' || verb == 'q' {
 		value = decimal(f)

@@ -16,6 +16,8 @@ func TestZeroValues(t *testing.T) {
 	apitest.Check[core.ComputeCapability](t, nil, apitest.Options{})
 	apitest.Check[core.Dim3](t, nil, apitest.Options{})
 	apitest.Check[core.Float16](t, nil, apitest.Options{})
+	apitest.Check[core.Float8E4M3](t, nil, apitest.Options{})
+	apitest.Check[core.Float8E5M2](t, nil, apitest.Options{})
 	apitest.Check[core.Format](t, nil, apitest.Options{Succeeds: []string{"MarshalText", "UnmarshalText"}})
 	apitest.Check[core.MemoryKind](t, nil, apitest.Options{})
 	apitest.Check[core.ObjectCode](t, nil, apitest.Options{})
