@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -78,7 +79,7 @@ func (c *cudaCompile) adapt(log string) (changed bool, err error) {
 			}
 		}
 		if name := subject(complaints().redeclared, d); otherTypedefs[name] != "" && a.standardDir != "" {
-			add(&a.flags, "--define-macro=__purecuda_"+name+"="+otherTypedefs[name])
+			add(&a.flags, otherTypedefFlag(name))
 		}
 		switch name := subject(complaints().missing, d); {
 		case name == "":
@@ -99,6 +100,24 @@ func (c *cudaCompile) adapt(log string) (changed bool, err error) {
 		return true, a.useStandard()
 	}
 	return changed, nil
+}
+
+// mayNeedLong reports whether an error may come from int64_t being long long.
+func (c *cudaCompile) mayNeedLong(d Diagnostic) bool {
+	return c.added.standardDir != "" && runtime.GOOS != "windows" && strings.Contains(d.Message+d.Detail, "int64_t") &&
+		slices.ContainsFunc([]string{"instance of", "incompatible", "cannot be", "already been defined"}, func(sign string) bool { return strings.Contains(d.Message, sign) })
+}
+
+// withLong returns the flags that make the 64-bit types what they are on Linux.
+func withLong() (flags []string) {
+	for _, name := range []string{"int64_t", "intptr_t", "uint64_t", "uintptr_t"} {
+		flags = append(flags, otherTypedefFlag(name))
+	}
+	return flags
+}
+
+func otherTypedefFlag(name string) string {
+	return "--define-macro=__purecuda_" + name + "=" + otherTypedefs[name]
 }
 
 func (a *additions) useStandard() (err error) {

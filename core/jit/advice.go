@@ -18,7 +18,7 @@ var hostOnly = sync.OnceValue(func() (h struct{ header, name *regexp.Regexp }) {
 	h.header = regexp.MustCompile(`^([a-z_]+|(sys|bits|linux)/.*|(complex|ctype|dirent|dlfcn|errno|fcntl|fenv|getopt|immintrin|iso646|locale|malloc|omp|pthread|` +
 		`sched|setjmp|signal|stdalign|stdatomic|strings|threads|tgmath|unistd|wchar|windows)\.h)$`)
 	h.name = regexp.MustCompile(`^(cuda[A-Z]\w*|cu[A-Z]\w*|CU\w+|FILE|stdin|stdout|stderr|f(printf|open|close|flush|read|write|puts)|sn?printf|puts|` +
-		`exit|abort|s?rand|time|time_t|ato[fil]|calloc|realloc|getenv|str(len|n?cmp|n?cpy)|mem(cmp|move))$`)
+		`exit|abort|s?rand|time|time_t|ato[fil]|calloc|realloc|getenv|str(len|n?cmp|n?cpy)|mem(cmp|move)|errno|max_align_t|LDBL_\w+|M_\w+[fl])$`)
 	return h
 })
 
@@ -43,11 +43,13 @@ func (c *cudaCompile) advise(log string) (notes []Diagnostic) {
 		switch {
 		case missing != "":
 			note(c.searchedFor(missing, d))
-			if !notePackage(missing) && (hostOnly().header.MatchString(missing) && !c.noToolkit || c.inToolkit(d.File)) {
+			if !notePackage(missing) && (hostOnly().header.MatchString(missing) && !c.noToolkit || c.inLibrary(d.File)) {
 				note(useNVCC)
 			}
 		case c.blamesNVRTC(d):
 			note(useNVCC)
+		case c.mayNeedLong(d):
+			note("int64_t is long long under NVRTC, and long under nvcc on Linux; if that is the cause, pass --compiler nvcc to purecuda gen or purecuda compile")
 		case strings.HasPrefix(d.Message, "device-side kernel launch"):
 			note("a kernel that launches kernels must be relocatable: pass --relocatable, or in Go set Options.Relocatable and link with DeviceRuntime")
 		}
@@ -61,14 +63,21 @@ func (c *cudaCompile) advise(log string) (notes []Diagnostic) {
 	return notes
 }
 
+// inLibrary reports whether a file is a header of NVIDIA's or a standard one.
+func (c *cudaCompile) inLibrary(file string) bool {
+	return c.inToolkit(file) || len(namesUnder(c.standardDirs(), file)) > 0
+}
+
 // blamesNVRTC reports whether nvcc may well not have given an error.
 func (c *cudaCompile) blamesNVRTC(d Diagnostic) bool {
 	switch {
-	case strings.Contains(d.Message, "JIT mode"), c.inToolkit(d.File), len(namesUnder(c.standardDirs(), d.File)) > 0:
+	case strings.Contains(d.Message, "JIT mode"), c.inLibrary(d.File):
 		return true
 	case hostOnly().name.MatchString(subject(complaints().undefined, d)), subject(complaints().notInStd, d) != "":
 		return true
 	case c.added.standardDir != "" && (otherTypedefs[subject(complaints().redeclared, d)] != "" || strings.Contains(d.Message, `"std::`)):
+		return true
+	case strings.HasPrefix(d.Message, "more than one instance") && standard().declaring[subject(complaints().undefined, d)] != "":
 		return true
 	}
 	// Host functions have been compiled as device code, where these are mistakes.

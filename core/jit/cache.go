@@ -55,7 +55,8 @@ func (j *job) throughCache(ctx context.Context) outcome {
 		if ctx.Err() != nil {
 			return outcome{err: stopped.By(ctx)}
 		}
-		if out.code != nil || out.rejected {
+		// A header that the key does not cover may have changed since the other call began.
+		if out.code != nil && out.uncacheable == nil && allHold(out.dependencies) || out.rejected {
 			// The other call may have had another cache.
 			if _, version := j.lookUp(ctx, key); version != entryVersion {
 				j.store(ctx, key, out)
@@ -95,11 +96,8 @@ func (j *job) lookUp(ctx context.Context, key Key) (out outcome, version int) {
 	if err != nil || !ok {
 		return outcome{}, 0
 	}
-	out, version = decodeEntry(key, entry)
-	for _, d := range out.dependencies {
-		if !d.holds() {
-			return outcome{}, 0
-		}
+	if out, version = decodeEntry(key, entry); !allHold(out.dependencies) {
+		return outcome{}, 0
 	}
 	return out, version
 }

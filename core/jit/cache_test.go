@@ -247,14 +247,16 @@ func TestOneCallersCancellationIsItsOwn(t *testing.T) {
 func BenchmarkCacheHit(b *testing.B) {
 	atLeast(b, loader.NVRTC, 12, 0)
 	for kind, cache := range bothCaches(b, jit.DefaultCacheSize) {
-		b.Run(kind, func(b *testing.B) {
-			o := forSM90(jit.Options{Cache: cache, NameExpressions: []string{"scale<2>"}})
-			compile(b, templates, *o)
-			for b.Loop() {
-				if _, err := jit.Compile(b.Context(), templates, o); err != nil {
-					b.Fatal(err)
+		for name, headers := range map[string]string{"plain": "", "headers": including("stdint.h cuda.h cuda_fp16.h cooperative_groups.h")} {
+			b.Run(kind+"/"+name, func(b *testing.B) {
+				o := forSM90(jit.Options{Cache: cache, NameExpressions: []string{"scale<2>"}})
+				compile(b, headers+templates, *o)
+				for b.Loop() {
+					if _, err := jit.Compile(b.Context(), headers+templates, o); err != nil {
+						b.Fatal(err)
+					}
 				}
-			}
-		})
+			})
+		}
 	}
 }

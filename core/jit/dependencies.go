@@ -61,6 +61,10 @@ func (d dependency) holds() bool {
 	return err == nil && digestOf(data) == d.digest
 }
 
+func allHold(dependencies []dependency) bool {
+	return !slices.ContainsFunc(dependencies, func(d dependency) bool { return !d.holds() })
+}
+
 // userHeaders returns the paths of the user's headers among dependencies.
 func userHeaders(dependencies []dependency) (paths []string) {
 	for _, d := range dependencies {

@@ -164,8 +164,11 @@ func (c *cudaCompile) compile(ctx context.Context, listing string) (out outcome)
 		}
 	}
 	var result passResult
+	attempt := func(flags ...string) passResult {
+		return c.pass(ctx, pass{flags: withListing(append(c.allFlags(), flags...), listing), expressions: c.expressions, target: c.target, pch: c.pch})
+	}
 	for again, grown := true, false; again; {
-		result = c.pass(ctx, pass{flags: withListing(c.allFlags(), listing), expressions: c.expressions, target: c.target, pch: c.pch})
+		result = attempt()
 		switch again = false; {
 		case result.heap > 0 && !grown:
 			again, grown = nvrtc.SetPCHHeapSize(result.heap) == nil, true
@@ -173,6 +176,12 @@ func (c *cudaCompile) compile(ctx context.Context, listing string) (out outcome)
 			if again, out.err = c.adapt(result.log); out.err != nil {
 				return out
 			}
+		}
+	}
+	// This is only a guess, so the errors stand unless it cures them all.
+	if result.rejected && slices.ContainsFunc(errorsIn(result.log), c.mayNeedLong) {
+		if other := attempt(withLong()...); other.err == nil {
+			result, c.added.flags = other, append(c.added.flags, withLong()...)
 		}
 	}
 	out = result.outcome

@@ -102,8 +102,12 @@ var standard = sync.OnceValue(func() *standardLibrary {
 	}
 	for _, name := range cxxHeaders {
 		include := "#include <cuda/std/" + name + ">\n"
-		if name == "algorithm" { // public only from CCCL 3.2
-			include = "#if __has_include(<cuda/std/algorithm>)\n" + include + "#else\n#include <cuda/std/__algorithm_>\n#endif\n"
+		if name == "algorithm" {
+			// The whole header is slow, and brings an abs that clashes with the built-in one.
+			include = ""
+			for _, part := range []string{"min", "max", "minmax", "clamp"} {
+				include += "#include <cuda/std/__algorithm/" + part + ".h>\n"
+			}
 		}
 		l.files[cxxFolder+"/"+name] = "#include <purecuda_stddef.h>\n" + include + "namespace std { using namespace ::cuda::std; }\n"
 	}

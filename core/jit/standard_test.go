@@ -105,6 +105,7 @@ func TestWhatNVCCTakesForGranted(t *testing.T) {
 			including("stdint.h") + "typedef long int64_t; typedef unsigned long uint64_t; typedef char int8_t; typedef int int32_t;": "sizeof(int64_t)",
 			including("stdint.h") + "typedef long long int64_t; typedef unsigned long uintptr_t;":                                     "sizeof(int64_t)",
 			including("math.h stdlib.h stdio.h") + "#define NAME\ntypedef unsigned long long uint, uint32_t;":                         "sizeof(uint)",
+			including("stdint.h") + "__device__ int f(long long) { return 1; }\n__device__ int f(int64_t) { return 2; }":              "max(sizeof(x), (uint64_t)1)",
 			"%:include <float.h>": "FLT_MAX",
 		} {
 			compile(t, before+fmt.Sprintf(kernel, expression), jit.Options{})
@@ -112,6 +113,7 @@ func TestWhatNVCCTakesForGranted(t *testing.T) {
 	})
 	onToolkits(t, oneToolkit, func(t *testing.T) {
 		compile(t, fmt.Sprintf(kernel, "std::numeric_limits<float>::max()"), jit.Options{})
+		compile(t, including("cmath algorithm limits")+"using namespace std;"+fmt.Sprintf(kernel, "abs(*x) + abs(1) + sqrt(*x) + min(1, 2) + clamp(1, 2, 3)"), jit.Options{})
 	})
 }
 
