@@ -31,11 +31,11 @@ func checkArgument(want cxxtype.Type, got reflect.Type) error {
 	switch {
 	case want.Pointer && element != nil:
 		if !elementFits(want, element) {
-			return fmt.Errorf("got %v; pass a buffer of %s, or the buffer's AsBytes if the kernel is meant to read its bits", got, goElement(want))
+			return fmt.Errorf("the argument is %v; pass a buffer of %s, or the buffer's AsBytes if the kernel is meant to read its bits", got, goElement(want))
 		}
 	case want.Pointer:
 		if !holdsAddress(got) {
-			return fmt.Errorf("got %v; pass a buffer, or a cuda.DevicePtr for an address", got)
+			return fmt.Errorf("the argument is %v; pass a buffer, or a cuda.DevicePtr for an address", got)
 		}
 	case count == 0: // a struct, or a type that is not known
 	case element != nil && number.Class != cxxtype.Integer, element == nil && !valueFits(number, count, got):
@@ -43,7 +43,7 @@ func checkArgument(want cxxtype.Type, got reflect.Type) error {
 		if count > 1 || number.Class == cxxtype.Half || number.Class == cxxtype.BFloat16 {
 			advice = "a " + goElement(want)
 		}
-		return fmt.Errorf("got %v; pass %s", got, advice)
+		return fmt.Errorf("the argument is %v; pass %s", got, advice)
 	}
 	return nil
 }
@@ -143,7 +143,7 @@ func numberOf(t reflect.Type) (n cxxtype.Number, ok bool) {
 func goElement(t cxxtype.Type) string {
 	switch _, count := t.Numbers(); count {
 	case 0:
-		return fmt.Sprintf("a struct of %d bytes", t.Size)
+		return fmt.Sprintf("structs of %d bytes", t.Size)
 	case 1:
 		return goNumber(t)
 	default:

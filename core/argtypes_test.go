@@ -10,6 +10,14 @@ import (
 	"github.com/purecuda/purecuda/internal/code/cxxtype"
 )
 
+// JITLogs counts the logs that are kept for the driver.
+func JITLogs() (n int) {
+	for range jitLogs.Range {
+		n++
+	}
+	return n
+}
+
 func bufferOf[T any]() any { return (*Buffer[T])(nil) }
 
 func TestWhichTypesPass(t *testing.T) {
@@ -53,7 +61,7 @@ func TestWhichTypesPass(t *testing.T) {
 		{pointer("float4", 16), []any{floats, bufferOf[[4]float32](), bufferOf[padded]()}, []any{doubles, ints, bufferOf[[3]float32]()}, "a buffer of [4]float32"},
 		{pointer("__half2", 4), []any{halves, bufferOf[uint16](), bufferOf[uint32]()}, []any{floats, bufferOf[BFloat16]()}, "a buffer of [2]core.Float16"},
 		{pointer("float *", 8), []any{bufferOf[cuda.DevicePtr](), bufferOf[uint64]()}, []any{floats, doubles}, "a buffer of cuda.DevicePtr"},
-		{pointer("Particle", 12), []any{bufferOf[point](), bufferOf[[2]point](), floats, bytes}, []any{bufferOf[padded](), doubles}, "a struct of 12 bytes"},
+		{pointer("Particle", 12), []any{bufferOf[point](), bufferOf[[2]point](), floats, bytes}, []any{bufferOf[padded](), doubles}, "structs of 12 bytes"},
 		{pointer("Undefined", 0), []any{bufferOf[padded](), doubles, cuda.Stream(0)}, nil, ""},
 	} {
 		for _, arg := range c.pass {

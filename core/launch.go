@@ -30,11 +30,13 @@ type launch struct {
 //   - a struct or array without Go pointers, laid out as in C;
 //   - a texture, surface, tensor view, tensor map or graph condition.
 //
-// Only sizes can be checked: an int32 passes for a float. The arguments are
-// copied before Launch returns.
+// Types are checked too, as far as they are known; see [ObjectCode.ParamTypes].
+// Only what is surely a mistake is refused, such as an int32 for a float or a
+// Buffer[float64] for a float *. The arguments are copied before Launch returns.
 //
 // The kernel comes after earlier work on the same memory, on any stream. It is
-// taken to write each buffer, unless that is a [Buffer.ReadOnly] view.
+// taken to write each buffer, unless the parameter points to const or the buffer
+// is a [Buffer.ReadOnly] view.
 func (k *Kernel) Launch(stream *Stream, config LaunchConfig, args ...any) error {
 	state := k.state()
 	if err := state.Acquire("kernel"); err != nil {

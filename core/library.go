@@ -15,6 +15,8 @@ import (
 	"github.com/purecuda/purecuda/core/internal/relaxed"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
+	"github.com/purecuda/purecuda/internal/code/cxxtype"
+	"github.com/purecuda/purecuda/internal/code/objfile"
 	"github.com/purecuda/purecuda/internal/ffi"
 	"github.com/purecuda/purecuda/internal/life"
 	"github.com/purecuda/purecuda/internal/plain"
@@ -33,14 +35,26 @@ type module struct {
 	ref    *life.Ref
 	handle cuda.Library
 	code   *ObjectCode
-	// The driver compiles PTX when it pleases, and writes to these two then.
-	log       []byte
-	logValues [2]uintptr
+	log    *jitLog
+	// ptxParams reads the parameters of all the kernels, if the code is PTX.
+	ptxParams func() map[string][]cxxtype.Type
 
 	mu        sync.Mutex
 	functions map[string]*function
 	devices   map[*Device]bool // where its kernels may be running
 }
+
+// A jitLog is the options that a library is loaded with. The driver compiles PTX
+// when it pleases, and writes to them then.
+type jitLog struct {
+	options [2]cuda.JITOption
+	values  [2]uintptr
+	text    [16 << 10]byte
+}
+
+// jitLogs has, as its keys, the log of every library that the driver has loaded.
+// One that is never closed, or cannot be unloaded, outlives its module.
+var jitLogs sync.Map
 
 // Load loads a cubin, PTX or fatbin. The caller closes the library. The driver
 // looks at the code again when a device first needs it, so a kernel's first use
@@ -56,19 +70,23 @@ func Load(code *ObjectCode) (*Library, error) {
 	if _, err := driver(); err != nil {
 		return nil, err
 	}
-	m := &module{code: code, log: make([]byte, 16<<10), functions: map[string]*function{}, devices: map[*Device]bool{}}
-	options := []cuda.JITOption{cuda.JITErrorLogBuffer, cuda.JITErrorLogBufferSizeBytes}
-	m.logValues = [2]uintptr{uintptr(unsafe.Pointer(&m.log[0])), uintptr(len(m.log))}
+	log := &jitLog{options: [...]cuda.JITOption{cuda.JITErrorLogBuffer, cuda.JITErrorLogBufferSizeBytes}}
+	jitLogs.Store(log, nil)
+	log.values = [...]uintptr{uintptr(unsafe.Pointer(&log.text)), uintptr(len(log.text))}
+	m := &module{code: code, log: log, functions: map[string]*function{}, devices: map[*Device]bool{}}
+	m.ptxParams = sync.OnceValue(func() map[string][]cxxtype.Type { return objfile.PTXParams(code.data) })
 	loaded := false
 	err := relaxed.Do(func() error {
-		values := (*unsafe.Pointer)(unsafe.Pointer(&m.logValues))
-		err := cuda.LibraryLoadData(&m.handle, unsafe.Pointer(&code.image()[0]), &options[0], values, uint32(len(options)), nil, nil, 0)
+		values := (*unsafe.Pointer)(unsafe.Pointer(&log.values))
+		err := cuda.LibraryLoadData(&m.handle, unsafe.Pointer(&code.image()[0]), &log.options[0], values, uint32(len(log.options)), nil, nil, 0)
 		loaded = err == nil
 		return err
 	})
 	if err != nil {
 		if loaded {
-			err = errors.Join(err, cuda.LibraryUnload(m.handle))
+			err = errors.Join(err, m.unloadNow())
+		} else {
+			jitLogs.Delete(log)
 		}
 		return nil, m.explain(nil, err)
 	}
@@ -91,8 +109,16 @@ func (m *module) unload() error {
 		}
 	}
 	return whenIdle(contexts, m.ref.Exposed(), func() error {
-		return destroyFailed("library", uint64(m.handle), cuda.LibraryUnload(m.handle))
+		return destroyFailed("library", uint64(m.handle), m.unloadNow())
 	})
+}
+
+func (m *module) unloadNow() error {
+	err := cuda.LibraryUnload(m.handle)
+	if err == nil {
+		jitLogs.Delete(m.log)
+	}
+	return err
 }
 
 // explain adds what is known about the code to an error from loading it on dev,
@@ -108,7 +134,7 @@ func (m *module) explain(dev *Device, err error) error {
 		names[i] = d.String()
 	}
 	what := fmt.Sprintf("%v on %s with a CUDA %v driver", m.code, strings.Join(names, " or "), all.version)
-	if log := strings.TrimSpace(ffi.BufferString(m.log)); log != "" {
+	if log := strings.TrimSpace(ffi.BufferString(m.log.text[:])); log != "" {
 		return fmt.Errorf("load %s: %w\n%s", what, err, log)
 	}
 	return fmt.Errorf("load %s: %w", what, err)

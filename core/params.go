@@ -3,8 +3,12 @@ package core
 import (
 	"errors"
 	"math"
+	"reflect"
+	"runtime"
+	"strings"
 
 	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/internal/code/cxxtype"
 	"github.com/purecuda/purecuda/internal/code/objfile"
 	"github.com/purecuda/purecuda/internal/kargs"
 )
@@ -41,7 +45,46 @@ func (f *function) readParams(driver Version) ([]kargs.Param, error) {
 		}
 		params = append(params, kargs.Param{Offset: int(offset), Size: int(size)})
 	}
+	if types := f.paramTypes(); len(types) == len(params) {
+		for i, t := range types {
+			params[i].ReadOnly, params[i].Type = t.Pointer && t.Const, typeCheck(t, params[i].Size)
+		}
+	}
 	return params, nil
+}
+
+// paramTypes returns the types that are stored with the code, or else what the
+// kernel's symbol or its PTX tells.
+func (f *function) paramTypes() (types []cxxtype.Type) {
+	symbol := f.name
+	if m := f.module; m != nil {
+		symbol = m.code.symbol(f.name)
+		for _, t := range m.code.types[symbol] {
+			types = append(types, cxxtype.Type(t))
+		}
+	}
+	if types != nil {
+		return types
+	}
+	if declared, mangled := cxxtype.Demangle(symbol); mangled || f.module == nil {
+		return declared.Params
+	}
+	return f.module.ptxParams()[symbol]
+}
+
+// typeCheck returns the check for a parameter of the given size, or nil.
+func typeCheck(t cxxtype.Type, size int) *kargs.Type {
+	switch {
+	case t.Name == "":
+		return nil
+	case t.Pointer && size != 8: // the types are not this kernel's
+		return nil
+	case !t.Pointer:
+		t.Size = size
+	case t.Size == 0 && runtime.GOOS == "windows" && strings.TrimPrefix(t.Name, "unsigned ") == "long":
+		t.Size = 4
+	}
+	return &kargs.Type{Name: t.String(), Check: func(got reflect.Type) error { return checkArgument(t, got) }}
 }
 
 const unknownParams = math.MaxUint64

@@ -5,6 +5,7 @@ package kargs
 import (
 	"fmt"
 	"reflect"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/purecuda/purecuda/internal/bridge"
@@ -18,6 +19,17 @@ type Param struct {
 	Offset, Size int
 	// ReadOnly says that it is known to point to const.
 	ReadOnly bool
+	// Type is nil if it is not known.
+	Type *Type
+}
+
+// Type is the C++ type of one parameter.
+type Type struct {
+	Name string
+	// Check says why an argument of the right size is still the wrong type.
+	Check func(reflect.Type) error
+
+	passed unsafe.Pointer // atomic; the Go type that last did
 }
 
 func (p *Param) access() order.Access {
@@ -95,6 +107,7 @@ func (b *Block) Pack(params []Param, args []any) error {
 		b.Pointers[i] = at
 		switch {
 		case arg.typ != checked.typ || p.Size != checked.size || arg.data == nil:
+		case p.Type != nil && atomic.LoadPointer(&p.Type.passed) != arg.typ:
 		case checked.object:
 			o := (*Object)(arg.data)
 			if o.Encoder != nil || !o.Usable() {
@@ -118,7 +131,7 @@ func (b *Block) Pack(params []Param, args []any) error {
 			continue
 		}
 		held := len(b.Holds)
-		if err := b.checkAndPut(dst, hide(&args[i]), checked); err != nil {
+		if err := b.checkAndPut(dst, hide(&args[i]), p.Type, checked); err != nil {
 			return fmt.Errorf("argument %d of %d: %w", i+1, len(args), err)
 		}
 		for ; held < len(b.Holds); held++ {
@@ -130,11 +143,19 @@ func (b *Block) Pack(params []Param, args []any) error {
 
 // checkAndPut checks an argument in full and copies it to dst. If every value of
 // its type would pass, it notes the type in checked.
-func (b *Block) checkAndPut(dst []byte, arg *any, checked *checkedType) error {
-	if err := b.put(dst, *arg); err != nil {
-		return err
-	}
+func (b *Block) checkAndPut(dst []byte, arg *any, want *Type, checked *checkedType) error {
 	w := (*words)(unsafe.Pointer(arg))
+	switch err := b.put(dst, *arg); {
+	case err != nil && want != nil:
+		return fmt.Errorf("%w (the parameter is %s)", err, want.Name)
+	case err != nil:
+		return err
+	case want != nil && atomic.LoadPointer(&want.passed) != w.typ:
+		if err := want.Check(reflect.TypeOf(*arg)); err != nil {
+			return fmt.Errorf("the parameter is %s but %w", want.Name, err)
+		}
+		atomic.StorePointer(&want.passed, w.typ)
+	}
 	linked, object := (*arg).(bridge.Linked[Object])
 	if !object || len(dst) == 8 && unsafe.Pointer(bridge.Of(linked)) == w.data {
 		*checked = checkedType{w.typ, len(dst), object}

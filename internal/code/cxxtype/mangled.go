@@ -36,7 +36,10 @@ func Demangle(symbol string) (f Function, ok bool) {
 	if len(f.Params) == 1 && f.Params[0] == (Type{Name: "void"}) {
 		f.Params = nil
 	}
-	return f, !d.failed
+	if d.failed {
+		return Function{}, false
+	}
+	return f, true
 }
 
 // TrimStatic returns symbol without the name of its file, which relocatable code
