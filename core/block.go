@@ -49,6 +49,12 @@ func newBlock(resource MemoryResource) *block {
 	return b
 }
 
+// owned reports whether destroying the block frees its memory.
+func (b *block) owned() bool {
+	_, loan := b.owner.(*bridge.Loan)
+	return b.resource != nil || b.owner != nil && !loan
+}
+
 // use returns a write of the whole block.
 func (b *block) use() order.Use {
 	return order.Use{History: &b.history, Start: uint64(b.ptr), End: uint64(b.ptr) + uint64(b.size)}

@@ -90,6 +90,9 @@ func (r *region) open(b *block, n int, q *queue) {
 	b.ref.Subject = b
 	b.queue.Store(q)
 	b.ref.Open(b)
+	if life.Tracking() && b.owned() {
+		b.ref.TrackMemory(b.size, b.placement.Kind.String())
+	}
 	r.set(b, life.Handle{Value: uint64(b.ptr), Ref: &b.ref, Use: b.use()}, n)
 	r.owns = true
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/purecuda/purecuda/core/internal/mempool"
+	"github.com/purecuda/purecuda/core/internal/probe"
 	"github.com/purecuda/purecuda/core/internal/relaxed"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
@@ -154,7 +155,9 @@ func (c *Context) Do(fn func() error) error {
 	if fn == nil {
 		return errors.New("the function to run in the context is nil")
 	}
-	return c.dev.explain(c.enter(func() error { return relaxed.Do(fn) }))
+	return c.dev.explain(probe.Here().Run(0, func() error {
+		return c.enter(func() error { return relaxed.Do(fn) })
+	}))
 }
 
 // lock keeps other threads out of a green context. The caller may have it already.

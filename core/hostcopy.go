@@ -9,6 +9,7 @@ import (
 	"unsafe"
 
 	"github.com/purecuda/purecuda/core/internal/bulk"
+	"github.com/purecuda/purecuda/core/internal/probe"
 	"github.com/purecuda/purecuda/core/internal/stopped"
 	"github.com/purecuda/purecuda/core/internal/transfer"
 	"github.com/purecuda/purecuda/cuda"
@@ -52,8 +53,9 @@ func (b *Buffer[T]) CopyToHostContext(ctx context.Context, stream *Stream, dst [
 type hostCopy struct {
 	way    transfer.Direction
 	host   []byte
-	stream *Stream     // lent
-	memory life.Handle // lent
+	stream *Stream      // lent
+	memory life.Handle  // lent
+	origin probe.Origin // the caller, since other goroutines may submit the copy
 }
 
 func (b *Buffer[T]) copyHost(ctx context.Context, stream *Stream, host []T, way transfer.Direction) error {
@@ -84,7 +86,7 @@ func (b *Buffer[T]) copyHost(ctx context.Context, stream *Stream, host []T, way 
 		held.Use.Access |= order.ReadOnly
 	}
 	lent := bridge.State(&stream.streamLink).Queue.(*lentStream)
-	return hostCopy{way, plain.Bytes(host), (*Stream)(lent), held}.run(ctx, b.block.placement.Kind)
+	return hostCopy{way, plain.Bytes(host), (*Stream)(lent), held, probe.Here()}.run(ctx, b.block.placement.Kind)
 }
 
 func (c hostCopy) run(ctx context.Context, kind MemoryKind) error {
@@ -127,7 +129,7 @@ func (c hostCopy) uploadInline(ctx context.Context) error {
 
 func (c hostCopy) detachInline(ctx context.Context, private []byte) error {
 	_, err := detach(ctx, func() (*marker, error) {
-		return hostCopy{c.way, private, c.stream, c.memory}.submit(ctx, nil)
+		return hostCopy{c.way, private, c.stream, c.memory, c.origin}.submit(ctx, nil)
 	}, releaseMarker)
 	return err
 }
@@ -141,6 +143,7 @@ func (c hostCopy) submit(ctx context.Context, k *chunk) (*marker, error) {
 		return nil, err
 	}
 	defer o.end()
+	o.origin = c.origin
 	ptr := cuda.DevicePtr(o.hold(&c.memory, 0, "buffer"))
 	return o.submitUncaptured(k != nil, func() error {
 		// Past this check the copy has its place in the order, before any work that

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/purecuda/purecuda/core/internal/probe"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/cthread"
@@ -33,6 +34,8 @@ type operation struct {
 	launch launch     // its args.Holds has all that the operation holds
 	unheld life.Holds // a kernel's buffers; see kargs.Block.Unheld
 	err    error      // the first failure to hold something
+
+	origin probe.Origin // for a profile, if the work is submitted for another goroutine
 
 	allocated cuda.DevicePtr // heap storage for the driver to write to
 	scratch   []scratch      // what [Op.Scratch] has taken from the stream
@@ -101,6 +104,7 @@ func (o *operation) end() {
 	}
 	*holds, o.unheld = (*holds)[:0], o.unheld[:0]
 	o.Kernel, o.err, o.asked, o.foreign, o.wantMarker = "", nil, false, false, false
+	o.origin = probe.Origin{}
 	q := o.queue
 	if !o.nested {
 		q.mu.Unlock()
@@ -153,6 +157,13 @@ func (o *operation) capturing() bool {
 // can be repeated if that fails. A graph that records the call keeps the holds.
 // uses is memory that the operation touches and that the caller keeps alive.
 func (o *operation) submit(enqueue func() error, uses ...order.Use) error {
+	if !o.origin.Known() {
+		o.origin = probe.Here()
+	}
+	if o.origin.Known() {
+		unprofiled := enqueue
+		enqueue = func() error { return o.origin.Run(o.Position, unprofiled) }
+	}
 	begun, err := o.order(uses)
 	switch c := o.queue.context; {
 	case err != nil:
@@ -168,7 +179,7 @@ func (o *operation) submit(enqueue func() error, uses ...order.Use) error {
 
 // lend is submit for a user's function, which may make any number of calls.
 func (o *operation) lend(fn func(cuda.Stream) error) (err error) {
-	q := o.queue
+	q, origin := o.queue, probe.Here()
 	begun, err := o.order(nil)
 	defer func() { err = o.finish(begun, err) }() // also if fn panics
 	if err != nil {
@@ -180,7 +191,7 @@ func (o *operation) lend(fn func(cuda.Stream) error) (err error) {
 	q.share()
 	return q.context.do(func() error {
 		defer q.doThread.Store(q.doThread.Swap(cthread.ID()))
-		return o.withScratch(fn)
+		return origin.Run(o.Position, func() error { return o.withScratch(fn) })
 	})
 }
 
@@ -265,7 +276,9 @@ func (o *operation) wait() error {
 		other.expectWaiters()
 		m, err := other.mark(p.Position)
 		if m != nil {
-			err = o.waitFor(m)
+			if err = o.waitFor(m); err == nil {
+				o.reportWait(p)
+			}
 			m.release()
 		}
 		if err != nil {

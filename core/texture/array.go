@@ -71,6 +71,7 @@ func NewArray[T Channel](in *core.Context, shape Shape, options *ArrayOptions) (
 	if err != nil {
 		return nil, fmt.Errorf("make an array, %v: %w", l, err)
 	}
+	handle.Ref.TrackMemory(l.bytes(), core.DeviceMemory.String())
 	return newArray[T](storage{backing{home: h, handle: handle}, l, o.surface()}), nil
 }
 

@@ -58,6 +58,11 @@ func NewMipmap[T Channel](in *core.Context, shape Shape, levels int, options *Ar
 	if err != nil {
 		return nil, fmt.Errorf("make a mipmap, %v: %w", l, err)
 	}
+	bytes := 0
+	for _, level := range m.levels {
+		bytes += level.layout.bytes()
+	}
+	handle.Ref.TrackMemory(bytes, core.DeviceMemory.String())
 	m.storage = storage{backing{home: h, handle: handle}, l, o.surface()}
 	*bridge.State(&m.handleLink) = handle
 	return m, nil

@@ -53,6 +53,8 @@ type layout struct {
 
 func (l layout) length() int { return l.shape.elements() * l.element.channels }
 
+func (l layout) bytes() int { return l.length() * l.element.size }
+
 func (l layout) String() string { return fmt.Sprintf("%v of %v", l.shape, l.element) }
 
 // plan checks a request for an array or a mipmap against the device's limits.

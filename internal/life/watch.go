@@ -26,7 +26,11 @@ func (r *Ref) track() {
 }
 
 func (r *Ref) untrack() {
-	if tracking.Load() && !r.forgotten.Load() {
+	if !tracking.Load() {
+		return
+	}
+	r.untrackMemory()
+	if !r.forgotten.Load() {
 		profile().Remove(r) // which ignores one that it does not have
 	}
 }

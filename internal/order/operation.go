@@ -27,6 +27,23 @@ type Operation struct {
 	Splits bool
 
 	abandoned uint64
+	causes    []cause // one for each of Waits
+}
+
+// cause is the use, by its index, that makes an operation wait for a position.
+type cause struct {
+	position Position
+	use      int
+}
+
+// Cause returns the use that conflicts with p, which is one of op.Waits.
+func (op *Operation) Cause(p Point) Use {
+	for _, c := range op.causes {
+		if c.position == p.Position {
+			return op.Uses[c.use]
+		}
+	}
+	return Use{}
 }
 
 // Begin gives op its position and its waits, and enters its uses. Unless it
@@ -65,7 +82,7 @@ func (t *Timeline) Plan(op *Operation) error {
 
 func (t *Timeline) plan(op *Operation) (err error) {
 	clear(op.Waits)
-	op.Waits, op.Splits = op.Waits[:0], false
+	op.Waits, op.causes, op.Splits = op.Waits[:0], op.causes[:0], false
 	for i := range op.Uses {
 		h, u := op.Uses[i].resolve()
 		h.conflicts(u, t, func(p Point) {
@@ -74,7 +91,7 @@ func (t *Timeline) plan(op *Operation) (err error) {
 				err = ErrCaptured
 			case level == nil, level.after(p): // a graph is ordered with other work when it is launched
 			case level == t:
-				op.Waits = append(op.Waits, p)
+				op.Waits, op.causes = append(op.Waits, p), append(op.causes, cause{p.Position, i})
 			default:
 				err = ErrUnjoined
 			}
