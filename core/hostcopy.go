@@ -165,12 +165,12 @@ func (c hostCopy) submit(ctx context.Context, k *chunk) (*marker, error) {
 	})
 }
 
-func (o *operation) submitUncaptured(marked bool, enqueue func() error, uses ...order.Use) (*marker, error) {
+func (o *operation) submitUncaptured(marked bool, enqueue func() error) (*marker, error) {
 	if o.capturing() {
 		return nil, bridge.ErrSliceInCapture
 	}
 	o.wantMarker, o.marker = marked, nil
-	err := o.submit(enqueue, uses...)
+	err := o.submit(enqueue)
 	return o.marker, err
 }
 
@@ -187,7 +187,8 @@ func (s *Stream) awaitTurn(ctx context.Context, uses ...order.Use) error {
 			return nil, err
 		}
 		defer o.end()
-		return o.submitUncaptured(true, func() error { return nil }, uses...)
+		o.Uses = append(o.Uses, uses...)
+		return o.submitUncaptured(true, func() error { return nil })
 	}
 	var m *marker
 	if q.timeline.mustDetach(ctx) {

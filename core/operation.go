@@ -31,9 +31,10 @@ type operation struct {
 	nested   bool        // it runs inside another's Do, and shares that one's lock
 	serial   atomic.Uint64
 
-	launch launch     // its args.Holds has all that the operation holds
-	unheld life.Holds // a kernel's buffers; see kargs.Block.Unheld
-	err    error      // the first failure to hold something
+	launch launch // its args.Holds has all that the operation holds
+	unheld kargs.Unheld
+	listed int   // how many of the holds have their uses in Uses
+	err    error // the first failure to hold something
 
 	origin probe.Origin // for a profile, if the work is submitted for another goroutine
 
@@ -102,7 +103,7 @@ func (o *operation) end() {
 			expired = append(expired, ref)
 		}
 	}
-	*holds, o.unheld = (*holds)[:0], o.unheld[:0]
+	*holds, o.listed, o.Uses, o.unheld.Refs = (*holds)[:0], 0, o.Uses[:0], o.unheld.Refs[:0]
 	o.Kernel, o.err, o.asked, o.foreign, o.wantMarker = "", nil, false, false, false
 	o.origin = probe.Origin{}
 	q := o.queue
@@ -155,8 +156,7 @@ func (o *operation) capturing() bool {
 
 // submit orders the operation and runs enqueue, which makes one driver call and
 // can be repeated if that fails. A graph that records the call keeps the holds.
-// uses is memory that the operation touches and that the caller keeps alive.
-func (o *operation) submit(enqueue func() error, uses ...order.Use) error {
+func (o *operation) submit(enqueue func() error) error {
 	if !o.origin.Known() {
 		o.origin = probe.Here()
 	}
@@ -164,7 +164,7 @@ func (o *operation) submit(enqueue func() error, uses ...order.Use) error {
 		unprofiled := enqueue
 		enqueue = func() error { return o.origin.Run(o.Position, unprofiled) }
 	}
-	begun, err := o.order(uses)
+	begun, err := o.order()
 	switch c := o.queue.context; {
 	case err != nil:
 	case o.capture != nil:
@@ -180,7 +180,7 @@ func (o *operation) submit(enqueue func() error, uses ...order.Use) error {
 // lend is submit for a user's function, which may make any number of calls.
 func (o *operation) lend(fn func(cuda.Stream) error) (err error) {
 	q, origin := o.queue, probe.Here()
-	begun, err := o.order(nil)
+	begun, err := o.order()
 	defer func() { err = o.finish(begun, err) }() // also if fn panics
 	if err != nil {
 		return err
@@ -207,19 +207,16 @@ var (
 
 // order enters the operation's uses and makes the stream wait for the work that
 // they conflict with. It reports whether the timeline has begun the operation.
-func (o *operation) order(uses []order.Use) (begun bool, err error) {
+func (o *operation) order() (begun bool, err error) {
 	if o.queue.borrowed {
 		o.capturing()
 	}
 	if o.err != nil {
 		return false, o.err
 	}
-	o.Uses = append(o.Uses[:0], uses...)
-	for _, list := range [...]life.Holds{o.unheld, o.launch.args.Holds} {
-		for i := range list {
-			if use := &list[i].Use; use.History != nil {
-				o.Uses = append(o.Uses, *use)
-			}
+	for holds := o.launch.args.Holds; o.listed < len(holds); o.listed++ {
+		if use := &holds[o.listed].Use; use.History != nil {
+			o.Uses = append(o.Uses, *use)
 		}
 	}
 	if o.foreign {
@@ -246,8 +243,8 @@ func (o *operation) order(uses []order.Use) (begun bool, err error) {
 		}
 		o.endPosition()
 	}
-	for i := range o.unheld {
-		if !o.unheld[i].Usable() {
+	for _, ref := range o.unheld.Refs {
+		if !ref.Lives() {
 			return true, life.Closed("buffer")
 		}
 	}
@@ -370,6 +367,6 @@ func (s *lentStream) Submit(uses []order.Use, kernels string, refusal error, enq
 	if refusal != nil && o.capturing() {
 		return refusal
 	}
-	o.Kernel = kernels
-	return o.submit(enqueue, uses...)
+	o.Kernel, o.Uses = kernels, append(o.Uses, uses...)
+	return o.submit(enqueue)
 }

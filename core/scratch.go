@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/purecuda/purecuda/core/internal/mempool"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/life"
 )
@@ -37,6 +38,8 @@ func (op Op) Scratch(size int) (cuda.DevicePtr, error) {
 // it came straight from the driver's pool.
 type scratch struct {
 	ptr    cuda.DevicePtr
+	pool   *mempool.Pool
+	size   int
 	buffer *Buffer[byte]
 }
 
@@ -47,7 +50,9 @@ func (o *operation) streamScratch(size int) (cuda.DevicePtr, error) {
 	}
 	// A buffer would be allocated on the Go heap. If the pool fails, Alloc tries harder.
 	if pool, ok := resource.(*currentPool); ok && cuda.MemAllocFromPoolAsync(&o.allocated, uint64(size), pool.handle, o.stream) == nil {
-		o.scratch = append(o.scratch, scratch{ptr: o.allocated})
+		s := scratch{ptr: o.allocated, pool: mempool.Find(pool.handle), size: size}
+		s.pool.Add(size)
+		o.scratch = append(o.scratch, s)
 		return o.allocated, nil
 	}
 	buffer, err := AllocFrom[byte](o.queue.lent, resource, size)
@@ -95,6 +100,7 @@ func (o *operation) withScratch(fn func(cuda.Stream) error) (err error) {
 				err = errors.Join(err, s.buffer.Close())
 				continue
 			}
+			s.pool.Add(-s.size)
 			o.queue.freed.Store(true)
 			err = errors.Join(err, cuda.MemFreeAsync(s.ptr, o.stream))
 		}

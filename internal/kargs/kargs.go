@@ -67,12 +67,19 @@ type Block struct {
 	// Holds keeps alive what the arguments refer to. The user of the Block
 	// releases it, also after Pack has failed.
 	Holds life.Holds
-	// Unheld, if not nil, gets the handles of buffers instead of Holds. The user of
-	// the Block enters their uses, and then checks that they are still open.
-	Unheld *life.Holds
+	// Unheld, if not nil, gets the buffers instead of Holds.
+	Unheld *Unheld
 
 	data    []byte
 	checked []checkedType
+}
+
+// Unheld is buffers that a launch takes no hold on, since two atomic operations for
+// each would be much of its cost. The launch enters their uses, and then checks that
+// they still live.
+type Unheld struct {
+	Uses *[]order.Use // appended to
+	Refs []*life.Ref
 }
 
 // checkedType is the type that last passed the checks at one position, so that it
@@ -101,7 +108,8 @@ func (b *Block) Pack(params []Param, args []any) error {
 	if n := len(params); n > 0 && params[n-1].Offset+params[n-1].Size > len(b.data) {
 		b.data = make([]byte, max(params[n-1].Offset+params[n-1].Size, 256))
 	}
-	for i, p := range params {
+	for i := range params {
+		p := &params[i]
 		dst := b.data[p.Offset : p.Offset+p.Size]
 		at, arg, checked := unsafe.Pointer(unsafe.SliceData(dst)), (*words)(unsafe.Pointer(hide(&args[i]))), &b.checked[i]
 		b.Pointers[i] = at
@@ -114,15 +122,15 @@ func (b *Block) Pack(params []Param, args []any) error {
 				break
 			}
 			*(*[8]byte)(at) = *(*[8]byte)(unsafe.Pointer(&o.Value))
-			list := b.Unheld
-			if list == nil || !o.Buffer {
-				if list = &b.Holds; !o.TryAcquire() {
-					break
-				}
+			if u := b.Unheld; u != nil && o.Buffer {
+				*u.Uses, u.Refs = append(*u.Uses, o.Use.With(p.access())), append(u.Refs, o.Ref)
+				continue
 			}
-			*list = append(*list, o.Handle)
-			(*list)[len(*list)-1].Use.Access |= p.access()
-			continue
+			if o.TryAcquire() {
+				b.Holds = append(b.Holds, o.Handle)
+				b.Holds[len(b.Holds)-1].Use.Access |= p.access()
+				continue
+			}
 		case p.Size == 4:
 			*(*[4]byte)(at) = *(*[4]byte)(arg.data)
 			continue

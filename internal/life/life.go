@@ -121,6 +121,9 @@ func (r *Ref) destroy() error {
 	return r.object.Destroy()
 }
 
+// Lives reports whether the object's destruction has yet to begin.
+func (r *Ref) Lives() bool { return r.state.Load() != 0 }
+
 // Expose notes that other code has been given the object's handle or address,
 // and may use it unseen. It reports whether that is news.
 func (r *Ref) Expose() bool {

@@ -93,7 +93,8 @@ type History struct {
 	recent []entry
 	inline [3]entry // for recent: an allocation, a write and a read
 	older  *[Lifetime + 1]summary
-	split  bool // see enter
+	only   *Timeline // if not nil, the one that all the uses are on
+	split  bool      // see enter
 
 	merged *History // if not nil, it has the uses instead,
 	shift  uint64   // at addresses that are higher by this
@@ -130,15 +131,19 @@ func (h *History) conflicts(u span, own *Timeline, visit func(Point)) {
 	}
 }
 
-// enter adds e, and drops what has finished or is no longer needed. It reports
-// whether other streams are likely to work on the memory beside e: they are if
-// e is unordered, or is the first write to only a part of it.
-func (h *History) enter(e entry) (splits bool) {
-	splits = e.access&Unordered != 0
-	if n := len(h.recent); n > 0 && h.recent[n-1].Timeline == e.Timeline && h.recent[n-1].span == e.span {
-		h.recent[n-1].Position = e.Position
-		return splits
+// repeat is enter for a use that is just like the latest, and reports whether u is.
+func (h *History) repeat(p Point, u span) bool {
+	n := len(h.recent) - 1
+	if n < 0 || h.recent[n].Timeline != p.Timeline || h.recent[n].span != u {
+		return false
 	}
+	h.recent[n].Position = p.Position
+	return true
+}
+
+// enter adds e, and drops what has finished or is no longer needed. It reports
+// whether e is the first write to only a part of the memory.
+func (h *History) enter(e entry) (splits bool) {
 	h.recent = slices.DeleteFunc(h.recent, func(old entry) bool {
 		if old.Done() || e.replaces(&old) {
 			return true
@@ -165,6 +170,11 @@ func (h *History) append(e entry) {
 	}
 	if h.recent == nil {
 		h.recent = h.inline[:0]
+	}
+	if len(h.recent) == 0 && h.older == nil {
+		h.only = e.Timeline
+	} else if h.only != e.Timeline {
+		h.only = nil
 	}
 	if len(h.recent) == maxRecent {
 		for _, old := range h.recent[:maxRecent/2] {

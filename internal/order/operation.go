@@ -22,8 +22,9 @@ type Operation struct {
 	Position Position
 	// Waits is the work of other streams that it must come after, newest first.
 	Waits []Point
-	// Splits says that other streams are about to work beside this operation, so
-	// they will need an event that comes before it.
+	// Splits says that other streams are likely to work beside this operation, and
+	// so to need an event that comes before it: it is unordered, or is the first to
+	// write only a part of some memory.
 	Splits bool
 
 	abandoned uint64
@@ -64,7 +65,9 @@ func (t *Timeline) Begin(op *Operation) error {
 	for level := t; level != nil; level = level.outer() {
 		for i := range op.Uses {
 			h, u := op.Uses[i].resolve()
-			op.Splits = h.enter(entry{Point{level, level.begun}, u}) || op.Splits
+			if p := (Point{level, level.begun}); !h.repeat(p, u) && h.enter(entry{p, u}) || u.access&Unordered != 0 {
+				op.Splits = true
+			}
 		}
 	}
 	if op.Kernel != "" {
@@ -80,26 +83,34 @@ func (t *Timeline) Plan(op *Operation) error {
 	return t.plan(op)
 }
 
-func (t *Timeline) plan(op *Operation) (err error) {
-	clear(op.Waits)
+func (t *Timeline) plan(op *Operation) error {
 	op.Waits, op.causes, op.Splits = op.Waits[:0], op.causes[:0], false
 	for i := range op.Uses {
-		h, u := op.Uses[i].resolve()
-		h.conflicts(u, t, func(p Point) {
-			switch level := t.in(p.Timeline.Capture); {
-			case level == nil && t.Capture == nil:
-				err = ErrCaptured
-			case level == nil, level.after(p): // a graph is ordered with other work when it is launched
-			case level == t:
-				op.Waits, op.causes = append(op.Waits, p), append(op.causes, cause{p.Position, i})
-			default:
-				err = ErrUnjoined
+		if op.Uses[i].History.only != t {
+			if err := t.planUse(op, i); err != nil {
+				return err
 			}
-		})
+		}
 	}
 	if len(op.Waits) > 1 {
 		newestFirst(op.Waits)
 	}
+	return nil
+}
+
+func (t *Timeline) planUse(op *Operation, i int) (err error) {
+	h, u := op.Uses[i].resolve()
+	h.conflicts(u, t, func(p Point) {
+		switch level := t.in(p.Timeline.Capture); {
+		case level == nil && t.Capture == nil:
+			err = ErrCaptured
+		case level == nil, level.after(p): // a graph is ordered with other work when it is launched
+		case level == t:
+			op.Waits, op.causes = append(op.Waits, p), append(op.causes, cause{p.Position, i})
+		default:
+			err = ErrUnjoined
+		}
+	})
 	return err
 }
 
