@@ -22,9 +22,9 @@ func bufferOf[T any]() any { return (*Buffer[T])(nil) }
 
 func TestWhichTypesPass(t *testing.T) {
 	type (
-		point  struct{ x, y, z float32 }
+		point  struct{ X, Y, Z float32 }
 		padded struct {
-			point
+			P point
 			_ int32
 		}
 		mode int32

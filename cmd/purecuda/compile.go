@@ -146,11 +146,13 @@ func (r *compileRequest) runNVCC(cmd *cobra.Command, file string) error {
 	if o.Target == 0 && arch.PTX {
 		target = core.PTX
 	}
-	compiler, err := nvcc.Find(cmd.Context())
+	ctx, stop := untilInterrupted(cmd)
+	defer stop()
+	compiler, err := nvcc.Find(ctx)
 	if err != nil {
 		return err
 	}
-	result, err := compiler.Compile(cmd.Context(), nvcc.Options{
+	result, err := compiler.Compile(ctx, nvcc.Options{
 		Source: file, Arch: arch, Target: target, IncludeDirs: o.IncludeDirs, Defines: o.Defines,
 		LineInfo: o.LineInfo, Relocatable: o.Relocatable, Flags: o.ExtraFlags,
 	})

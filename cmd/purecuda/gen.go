@@ -115,8 +115,10 @@ func (f *genFlags) run(cmd *cobra.Command, source string) error {
 		}
 		return err
 	}
+	ctx, stop := untilInterrupted(cmd)
+	defer stop()
 	status := newStatusLine(cmd.ErrOrStderr())
-	file, warnings, err := gen.Generate(cmd.Context(), &f.Options, func(p gen.Progress) {
+	file, warnings, err := gen.Generate(ctx, &f.Options, func(p gen.Progress) {
 		status.show(fmt.Sprintf("purecuda: %d of %d compiles done; %s", p.Done, p.Total, strings.Join(p.Running, " ")))
 	})
 	status.show("")

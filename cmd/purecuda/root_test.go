@@ -33,6 +33,10 @@ func TestWrongUsage(t *testing.T) {
 func TestEveryCommandHasHelp(t *testing.T) {
 	overview := purecuda(t, "--help").requireExit(t, exitOK).stdout
 	for _, cmd := range newRootCommand().Commands() {
+		if cmd.Hidden {
+			assert.NotContains(t, overview, cmd.Name())
+			continue
+		}
 		require.NotEmpty(t, cmd.Short, cmd.Name())
 		assert.Contains(t, overview, cmd.Short)
 		assert.Contains(t, purecuda(t, "help", cmd.Name()).requireExit(t, exitOK).stdout, cmd.UseLine())

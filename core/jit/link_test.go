@@ -309,7 +309,9 @@ func TestCompileNVVM(t *testing.T) {
 		assert.Equal(t, jit.BackendNVVM, report.Backend)
 		for _, c := range nvvmFlags {
 			c.options.Modules = o.Modules
-			compile(t, mapIR, c.options)
+			if !c.options.NumbaDebug { // which has a test of its own
+				compile(t, mapIR, c.options)
+			}
 		}
 
 		lto := jit.Options{Language: jit.LanguageNVVM, Target: core.LTOIR}

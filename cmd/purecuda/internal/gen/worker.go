@@ -69,6 +69,11 @@ func runWorker(ctx context.Context, o order) (result, error) {
 	}
 	cmd := exec.CommandContext(ctx, self, WorkerCommand)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = &in, &out, &stderr
+	// A worker that is stopped cannot remove its own files.
+	if temp, err := os.MkdirTemp("", "purecuda-"); err == nil {
+		defer func() { _ = os.RemoveAll(temp) }() // the system clears what is left
+		cmd.Env = append(cmd.Environ(), "TMPDIR="+temp, "TMP="+temp)
+	}
 	// NVRTC itself prints for some flags, so the answer is marked.
 	var a answer
 	if err = cmd.Run(); err == nil {
