@@ -10,8 +10,8 @@ import (
 
 // BorrowContext wraps a context that other code made. It is never destroyed from
 // here, and must outlive the result. owner may be nil; otherwise it is closed
-// once the result and all that was made in it are, and their work is done. On
-// failure owner stays open.
+// once the result and all that was made in it are, and their work is done. With
+// no owner, the last Close waits for that work. On failure owner stays open.
 func BorrowContext(handle cuda.Context, owner io.Closer) (*Context, error) {
 	m, err := driver()
 	if err != nil {
@@ -40,7 +40,10 @@ func BorrowContext(handle cuda.Context, owner io.Closer) (*Context, error) {
 		c.exclusive = greenLock(handle)
 	}
 	return newContext(c, func() error {
-		return patiently(func() error { return errors.Join(c.shutDown(), closeOwner(owner)) })
+		if owner == nil { // so the caller may destroy the context as soon as this returns
+			return c.shutDown()
+		}
+		return patiently(func() error { return errors.Join(c.shutDown(), owner.Close()) })
 	})
 }
 

@@ -125,7 +125,7 @@ func (c *Context) state() *life.Handle {
 func (c *Context) acquire() error { return c.state().Acquire("context") }
 
 // Close destroys a green context once everything made in it is closed and its
-// work is done. It lets go of a borrowed one without waiting for that work. It
+// work is done. For a borrowed one, see [BorrowContext]. It
 // does nothing to a primary context, or to the result of [Stream.Context].
 func (c *Context) Close() error { return c.state().Close() }
 
@@ -181,6 +181,9 @@ func (c *contextState) unlock() {
 	}
 }
 
+// contextSlots is heap storage for the driver to write a context to.
+var contextSlots = sync.Pool{New: func() any { return new(cuda.Context) }}
+
 // enter runs fn with the context current.
 func (c *contextState) enter(fn func() error) (err error) {
 	c.lock()
@@ -234,7 +237,9 @@ func (c *contextState) do(fn func() error) error {
 	c.lock()
 	defer c.unlock()
 	defer leaveDriver(enterDriver())
-	return c.dev.explain(c.enter(func() error { return relaxed.Do(fn) }))
+	return c.dev.explain(c.enter(func() error {
+		return relaxed.Do(func() error { return runInDo(nil, fn) })
+	}))
 }
 
 // create runs build, which stores a new handle, and undoes it with destroy if

@@ -207,7 +207,19 @@ func (e *Event) Sync(ctx context.Context) error {
 		held.release()
 		return err
 	}
-	return held.context.await(ctx, held, held.options.BlockingSync)
+	return held.wait(ctx, held.options.BlockingSync)
+}
+
+// wait takes over a hold on e.
+func (e *eventState) wait(ctx context.Context, sleep bool) error {
+	e.ref.Hold()
+	defer e.release()
+	err := e.context.await(ctx, e, sleep)
+	if err == nil && e.recordedElsewhere() && !e.options.Interprocess {
+		// The poller could not risk this call, which delivers what kernels have printed.
+		return e.context.do(func() error { return cuda.EventSynchronize(e.handle) })
+	}
+	return err
 }
 
 // Done returns a channel that receives what [Event.Sync] would return, and is
@@ -218,7 +230,7 @@ func (e *Event) Done() <-chan error {
 		if err != nil {
 			return err
 		}
-		return held.context.await(context.Background(), held, true)
+		return held.wait(context.Background(), true)
 	})
 }
 

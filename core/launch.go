@@ -72,7 +72,7 @@ func (f *function) launch(kernel *life.Handle, stream *Stream, config *LaunchCon
 	}
 	// Naming the function saves the driver a look-up. A graph needs holds of its own.
 	function := cuda.Function(f.handle)
-	if l.args.Unheld = nil; o.capture == nil && !o.queue.borrowed {
+	if l.args.Unheld = nil; o.capture == nil && !o.queue.isForeign() {
 		if l.args.Unheld, o.unheld.Uses = &o.unheld, &o.Uses; loaded.context == c {
 			function = loaded.function
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -64,8 +63,9 @@ func (s *Stream) begin() (*operation, error) {
 	if !q.mu.TryLock() {
 		if q.callerIsInDo() {
 			o = &operation{queue: q, nested: true}
-		} else {
-			q.mu.Lock()
+		} else if err := q.lockContended(); err != nil {
+			q.context.unlock()
+			return nil, err
 		}
 	}
 	o.stream, o.timeline = cuda.Stream(s.state().Value), q.current.Load()
@@ -75,23 +75,6 @@ func (s *Stream) begin() (*operation, error) {
 		return nil, errStreamClosed
 	}
 	return o, nil
-}
-
-// callerIsInDo reports whether the calling goroutine is in a function that
-// [Op.Do] runs on this stream.
-func (q *queue) callerIsInDo() bool {
-	if q.doThread.Load() == 0 {
-		return false
-	}
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	return q.doThread.Load() == cthread.ID()
-}
-
-// callerHasLock reports whether another goroutine could not add to the stream
-// until the calling one has gone on.
-func (q *queue) callerHasLock() bool {
-	return q.callerIsInDo() || q.context.exclusive != nil && q.context.exclusive.Held()
 }
 
 // end unlocks the stream, and then destroys what only the operation still held.
@@ -190,8 +173,9 @@ func (o *operation) lend(fn func(cuda.Stream) error) (err error) {
 	}
 	q.share()
 	return q.context.do(func() error {
-		defer q.doThread.Store(q.doThread.Swap(cthread.ID()))
-		return origin.Run(o.Position, func() error { return o.withScratch(fn) })
+		return runInDo(q, func() error {
+			return origin.Run(o.Position, func() error { return o.withScratch(fn) })
+		})
 	})
 }
 
@@ -202,13 +186,12 @@ var (
 		"join that branch before the conditional")
 	errIntoCapture = bridge.NotCapturable("waiting for the unfinished work of another stream on the same memory",
 		"wait for that stream before other code begins its capture")
-	errOvertaken = errors.New("another goroutine has used the same memory since the enclosing Do began; make this call after that Do")
 )
 
 // order enters the operation's uses and makes the stream wait for the work that
 // they conflict with. It reports whether the timeline has begun the operation.
 func (o *operation) order() (begun bool, err error) {
-	if o.queue.borrowed {
+	if o.queue.isForeign() {
 		o.capturing()
 	}
 	if o.err != nil {
@@ -248,7 +231,7 @@ func (o *operation) order() (begun bool, err error) {
 			return true, life.Closed("buffer")
 		}
 	}
-	if o.Splits && (o.capture != nil || o.queue.context.dev.streams.several()) {
+	if o.Unordered || o.Splits && (o.capture != nil || o.queue.context.dev.streams.several()) {
 		err = t.markSubmitted()
 	}
 	return true, err
@@ -265,10 +248,9 @@ func (o *operation) wait() error {
 		}
 		other := p.Timeline.Stream.(*timeline)
 		if !p.Submitted() && !other.queue.callerIsInDo() {
-			if o.nested && p.Position > o.Position {
-				return errOvertaken // and that one may be waiting for the enclosing Do
+			if err := o.awaitSubmission(p); err != nil {
+				return err
 			}
-			_ = p.AwaitSubmission(context.Background()) // which only a context can fail
 		}
 		other.expectWaiters()
 		m, err := other.mark(p.Position)
@@ -326,7 +308,7 @@ func (o *operation) finish(begun bool, err error) error {
 	if err != nil && o.Kernel != "" {
 		t.Refused(&o.Operation)
 	}
-	if o.wantMarker || t.marksEachOperation(len(o.Uses) > 0) {
+	if o.wantMarker || t.marksEachOperation(len(o.Uses) > 0) && (o.capture != nil || !o.capturing()) {
 		err = o.markAfter(err)
 	}
 	o.endPosition()

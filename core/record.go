@@ -6,6 +6,7 @@ import (
 
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
+	"github.com/purecuda/purecuda/internal/order"
 )
 
 var (
@@ -146,7 +147,11 @@ func (s *Stream) WaitStream(other *Stream) error {
 func (q *queue) markTail() (*marker, error) {
 	for {
 		t := q.current.Load()
-		m, err := t.mark(t.tail())
+		position := t.tail()
+		if t.capture != nil {
+			position = order.Never // joining another branch takes no position
+		}
+		m, err := t.mark(position)
 		if !errors.Is(err, ErrCapturing) {
 			return m, err
 		}

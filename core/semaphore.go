@@ -4,11 +4,9 @@ import (
 	"context"
 	"math"
 	"runtime"
-	"sync"
 	"sync/atomic"
 
 	"github.com/purecuda/purecuda/core/internal/stopped"
-	"github.com/purecuda/purecuda/cuda"
 )
 
 // semaphore limits how many goroutines do something at once. While there is
@@ -68,23 +66,14 @@ func enterDriver() bool {
 	if driverThreads.tryAcquire(math.MaxInt32) {
 		return true
 	}
-	// A caller with a current context has its thread already, and may have a place.
-	return !hasCurrentContext() && driverThreads.acquire(context.Background()) == nil
+	// A caller in Do has its thread already, and may have a place.
+	return enclosingDos() == nil && driverThreads.acquire(context.Background()) == nil
 }
 
 func leaveDriver(entered bool) {
 	if entered {
 		driverThreads.release()
 	}
-}
-
-// contextSlots is heap storage for the driver to write a context to.
-var contextSlots = sync.Pool{New: func() any { return new(cuda.Context) }}
-
-func hasCurrentContext() bool {
-	current := contextSlots.Get().(*cuda.Context)
-	defer contextSlots.Put(current)
-	return cuda.CtxGetCurrent(current) == nil && *current != 0
 }
 
 // spinners limits the waiters that keep a processor busy.

@@ -34,15 +34,17 @@ var (
 )
 
 type chunk struct {
-	pool     *chunkPool
-	memory   unsafe.Pointer
-	ordinary bool       // memory is not pinned, as none could be had, and is for one use
-	share    *semaphore // of the stream that has it
+	pool   *chunkPool // nil for ordinary memory
+	memory unsafe.Pointer
+	share  *semaphore // of the stream that has it
 }
 
 // take returns a chunk for c, which the caller releases.
 func (p *chunkPool) take(ctx context.Context, c *hostCopy) (*chunk, error) {
 	q := c.stream.queue
+	if q.callerHasLock() { // those that have chunks may be waiting for the caller
+		return ordinaryChunk(ctx, c)
+	}
 	share, err := q.staging[p.index].get(func() (*semaphore, error) { return newSemaphore(chunksPerStream), nil })
 	if err == nil {
 		err = share.acquire(ctx)
@@ -61,17 +63,23 @@ func (p *chunkPool) take(ctx context.Context, c *hostCopy) (*chunk, error) {
 	}
 	taken := p.pop()
 	taken.share = share
-	err = taken.allocate(q.context.dev)
-	if err != nil && errors.Is(err, ErrOutOfMemory) {
-		// The driver copies ordinary memory too, and does not wait on an idle stream.
-		taken.memory, taken.ordinary = unsafe.Pointer(unsafe.SliceData(make([]byte, len(c.host)))), true
-		err = c.stream.awaitTurn(ctx, c.memory.Use)
-	}
-	if err != nil {
+	if err := taken.allocate(q.context.dev); err != nil {
 		taken.release()
+		if errors.Is(err, ErrOutOfMemory) {
+			return ordinaryChunk(ctx, c)
+		}
 		return nil, err
 	}
 	return taken, nil
+}
+
+// ordinaryChunk returns Go memory to use as a chunk, once c's stream has done its
+// work. The driver then has nothing to wait for.
+func ordinaryChunk(ctx context.Context, c *hostCopy) (*chunk, error) {
+	if err := c.stream.awaitTurn(ctx, c.memory.Use); err != nil {
+		return nil, err
+	}
+	return &chunk{memory: unsafe.Pointer(unsafe.SliceData(make([]byte, len(c.host))))}, nil
 }
 
 func (p *chunkPool) pop() *chunk {
@@ -107,7 +115,10 @@ func (k *chunk) allocate(dev *Device) error {
 
 func (k *chunk) release() {
 	p, share := k.pool, k.share
-	if k.memory != nil && !k.ordinary {
+	if p == nil {
+		return
+	}
+	if k.memory != nil {
 		p.mu.Lock()
 		p.idle = append(p.idle, k)
 		p.mu.Unlock()

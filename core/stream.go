@@ -32,9 +32,9 @@ type queue struct {
 	options StreamOptions
 	lent    *Stream // works for as long as the stream lives
 
-	mu       sync.Mutex // held from an operation's begin to its end
-	op       operation
-	doThread atomic.Int64 // the thread that is in [Op.Do], if there is one
+	mu        sync.Mutex // held from an operation's begin to its end
+	op        operation
+	blockedBy atomic.Pointer[order.Point] // what the holder of mu is waiting for; see awaitFromDo
 
 	timeline *timeline                // of the work that runs
 	current  atomic.Pointer[timeline] // that one, or one in a capture; changed under mu
@@ -215,7 +215,11 @@ func (q *queue) share() {
 }
 
 // isShared reports whether other code may use the stream unseen.
-func (q *queue) isShared() bool { return q.borrowed || q.lentOut.Load() || q.ref.Exposed() }
+func (q *queue) isShared() bool { return q.lentOut.Load() || q.isForeign() }
+
+// isForeign reports whether other code has the stream for good, and not only
+// during Do. Every operation then asks whether it is being captured.
+func (q *queue) isForeign() bool { return q.borrowed || q.ref.Exposed() }
 
 // call is [contextState.call] for a call on the stream.
 func (q *queue) call(fn func() error) error {

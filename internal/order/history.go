@@ -31,7 +31,9 @@ type Use struct {
 
 // Whole returns a write of a new object that has no addresses. Its parts, if it
 // has any, are numbered from zero.
-func Whole() Use { return Use{History: new(History), End: math.MaxUint64} }
+func Whole() Use { return Use{History: new(History), End: wholeEnd} }
+
+const wholeEnd = math.MaxUint64
 
 // With returns u with a further kind of access.
 func (u Use) With(access Access) Use {

@@ -22,10 +22,10 @@ type Operation struct {
 	Position Position
 	// Waits is the work of other streams that it must come after, newest first.
 	Waits []Point
-	// Splits says that other streams are likely to work beside this operation, and
-	// so to need an event that comes before it: it is unordered, or is the first to
-	// write only a part of some memory.
-	Splits bool
+	// Unordered and Splits say that other streams are likely to work beside this
+	// operation, and so to need an event that comes before it: it uses memory
+	// without ordering, or is the first to write only a part of some.
+	Unordered, Splits bool
 
 	abandoned uint64
 	causes    []cause // one for each of Waits
@@ -65,8 +65,11 @@ func (t *Timeline) Begin(op *Operation) error {
 	for level := t; level != nil; level = level.outer() {
 		for i := range op.Uses {
 			h, u := op.Uses[i].resolve()
-			if p := (Point{level, level.begun}); !h.repeat(p, u) && h.enter(entry{p, u}) || u.access&Unordered != 0 {
+			if p := (Point{level, level.begun}); !h.repeat(p, u) && h.enter(entry{p, u}) {
 				op.Splits = true
+			}
+			if u.access&Unordered != 0 && u.end != wholeEnd {
+				op.Unordered = true
 			}
 		}
 	}
@@ -84,7 +87,7 @@ func (t *Timeline) Plan(op *Operation) error {
 }
 
 func (t *Timeline) plan(op *Operation) error {
-	op.Waits, op.causes, op.Splits = op.Waits[:0], op.causes[:0], false
+	op.Waits, op.causes, op.Unordered, op.Splits = op.Waits[:0], op.causes[:0], false, false
 	for i := range op.Uses {
 		if op.Uses[i].History.only != t {
 			if err := t.planUse(op, i); err != nil {

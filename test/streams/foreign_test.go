@@ -94,12 +94,16 @@ var foreignScenarios = scenarios{
 		assert.Equal(r.t, []uint32{1}, r.read(borrowed, y))
 	},
 	"OnAStreamWhoseHandleWasGivenOut": func(r *rig) {
-		x := r.upload(r.a, 1)
+		x, y := r.upload(r.a, 1), r.upload(r.a, 0)
+		r.ok(y.CopyFrom(r.b, x)) // after which r.a would record an event for each operation
+		r.sync(r.a, r.b)
 		r.foreignCapture(r.a.Handle(), func() {
+			r.ok(x.Fill(r.a, 2), y.CopyFrom(r.b, x))
+			assert.Equal(r.t, []uint32{1}, r.read(r.b, y), "the other stream is not drawn into the capture")
 			assert.ErrorIs(r.t, x.CopyFromHost(r.a, []uint32{9}), core.ErrCapturing)
 			assert.ErrorIs(r.t, r.a.Sync(r.t.Context()), core.ErrCapturing)
 		})
-		assert.Equal(r.t, []uint32{1}, r.read(r.a, x))
+		assert.Equal(r.t, []uint32{2}, r.read(r.a, x))
 	},
 	"ABlockingStreamGuardsTheLegacyOne": func(r *rig) {
 		blocking, legacy := gputest.Keep(r.dev.NewStream(&core.StreamOptions{Blocking: true}))(r.t), r.a.Context().LegacyStream()

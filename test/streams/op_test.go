@@ -3,6 +3,7 @@ package streams
 import (
 	"errors"
 	"math"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -102,6 +103,29 @@ var opScenarios = scenarios{
 			return s.Close()
 		}, x))
 		assert.Equal(r.t, []uint32{6}, r.read(r.a, x))
+	},
+	"CallsFromInsideDoDoNotDeadlock": func(r *rig) {
+		x, y, z := r.upload(r.a, 1), r.upload(r.a, 0), r.upload(r.a, 0)
+		var others sync.WaitGroup
+		r.ok(r.a.Do(func(cuda.Stream) error {
+			others.Go(func() { assert.NoError(r.t, y.CopyFrom(r.b, x)) })
+			for range 20 { // which take all the stream's staging chunks
+				others.Go(func() { assert.NoError(r.t, z.CopyToHost(r.a, []uint32{0})) })
+			}
+			var err error
+			for ; err == nil; time.Sleep(time.Millisecond) {
+				err = z.Fill(r.b, 2)
+			}
+			assert.ErrorContains(r.t, err, "waiting for that Do to return")
+			time.Sleep(20 * time.Millisecond)
+			return x.CopyToHost(r.a, []uint32{0})
+		}, x))
+		others.Wait()
+
+		gputest.NeedDriver(r.t, 12, 5)
+		green := gputest.Keep(r.dev.NewGreenContext([]core.SMs{must(r.dev.SMs())(r.t)}, nil))(r.t)
+		s := gputest.Keep(green.NewStream(nil))(r.t)
+		r.ok(green.Do(func() error { return r.upload(s, make([]uint32, 10<<20)...).Close() }))
 	},
 	"APanicLeavesTheStreamUsable": func(r *rig) {
 		x := r.upload(r.a, 0)

@@ -251,6 +251,28 @@ var orderScenarios = scenarios{
 		}, nil))(r.t)
 		assert.Len(r.t, slices.Collect(must(g.Edges())(r.t)), 2, "each reader follows the writer, and not the other")
 	},
+	"AForkComesAfterAnEarlierJoin": func(r *rig) {
+		gputest.Keep(graph.Capture(r.a, func(b *graph.Builder) error {
+			spin := r.kernels["spin"]
+			r.ok(spin.Launch(r.a, one, int64(0)))
+			first := must(b.Fork())(r.t)
+			r.ok(spin.Launch(first.Stream(), one, int64(0)), b.Join(first))
+			assert.Contains(r.t, must(must(b.Fork())(r.t).Tail())(r.t), must(first.LastKernel())(r.t))
+			return nil
+		}, nil))(r.t)
+	},
+	"UnorderedWorkOnAStreamMadeLater": func(r *rig) {
+		r.ok(r.b.Close())
+		x, resume := r.upload(r.a, 1).Unordered(), func() {}
+		r.ok(r.a.Do(func(s cuda.Stream) error {
+			resume = r.hold(s)
+			return cuda.MemsetD32Async(x.Ptr(), 1, 1, s)
+		}, x))
+		later := r.stream()
+		r.ok(x.Fill(later, 1))
+		r.sync(later)
+		resume()
+	},
 	"NoOrderOutOfACapture": func(r *rig) {
 		x, y, z := r.upload(r.a, 1), r.upload(r.a, 0), r.upload(r.a, 0)
 		g := gputest.Keep(graph.Capture(r.a, func(b *graph.Builder) error {
@@ -341,6 +363,10 @@ func TestStandInNoNeedlessCalls(t *testing.T) {
 		r.calls()
 		r.ok(x.Fill(r.a, 1), y.CopyFrom(r.a, x), r.mix(r.a, x, y, 0), x.CopyFromHost(r.a, []uint32{1}))
 		assert.Equal(t, []string{"cuMemsetD32Async", "cuMemcpyAsync", "cuLaunchKernelEx", "cuMemcpyHtoDAsync"}, r.calls())
+
+		plan := gputest.Keep(core.NewRef(nil), nil)(t)
+		r.ok(rawCopy(r.a, x, y, plan), rawCopy(r.a, x, y, plan))
+		assert.NotContains(t, r.calls(), "cuEventRecord")
 
 		for name, order := range map[string]func(){
 			"an event":              func() { r.ok(r.a.Record(event), r.b.Wait(event)) },
