@@ -3,7 +3,6 @@ package core
 import (
 	"context"
 	"errors"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -47,12 +46,10 @@ func enclosingDos() []*queue {
 	if inDo.count.Load() == 0 {
 		return nil
 	}
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	thread := cthread.ID()
 	inDo.Lock()
 	defer inDo.Unlock()
-	if entry := inDo.threads[thread]; len(entry) > 0 {
+	// No other goroutine runs on a thread that has an entry, and none can make one now.
+	if entry := inDo.threads[cthread.ID()]; len(entry) > 0 {
 		return entry
 	}
 	return nil
