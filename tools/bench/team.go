@@ -107,6 +107,8 @@ func (t *team) sample(ctx context.Context, s side, r request) (sample, error) {
 		s, r.kind = sideGo, launchInC
 	case s == sideTyped:
 		s, r.kind = sideGo, r.kind+"-typed"
+	case s == sideTuned:
+		s, r.kind = sideGo, r.kind+"-tuned"
 	}
 	if t.workers[s] == nil {
 		return sample{}, errors.New("absent")

@@ -141,7 +141,7 @@ func startC(ctx context.Context, dir, libcuda, libnvml string) (*worker, error) 
 			return nil, fmt.Errorf("gcc: %w\n%s", err, out)
 		}
 	}
-	return startWorker(exec.CommandContext(ctx, program, filepath.Join(dir, cubinFile), libcuda, libnvml))
+	return startWorker(exec.CommandContext(ctx, program, append([]string{filepath.Join(dir, cubinFile), libcuda, libnvml}, mathLibraries()...)...))
 }
 
 func startPython(ctx context.Context, dir, python string) (*worker, error) {

@@ -1,4 +1,4 @@
-// The C side of the benchmark: worker CUBIN LIBCUDA LIBNVML. It needs no CUDA
+// The C side of the benchmark: worker CUBIN LIBCUDA LIBNVML MATH-LIBRARY... It needs no CUDA
 // header or link-time library. The requests and replies are described in worker.go.
 #include <dlfcn.h>
 #include <pthread.h>
@@ -267,6 +267,8 @@ static problem launch_parallel(size_t threads, long n) {
 	return first;
 }
 
+#include "libraries.h"
+
 static const struct operation {
 	const char *name;
 	problem (*run)(size_t size, long n), (*need)(size_t size);
@@ -287,6 +289,7 @@ static const struct operation {
 	{"graph-launch", graph_launch, need_executable},
 	{"graph-build", graph_build},
 	{"metrics", metrics, need_nvml},
+	MATH_OPERATIONS,
 	{0},
 };
 
@@ -327,9 +330,10 @@ problem sample_launches(const char *cubin, const char *libcuda, long n, long lon
 }
 
 int main(int argc, char **argv) {
-	if (argc != 4) return 2;
+	if (argc != 4 + MATH_LIBRARIES) return 2;
 	setvbuf(stdout, 0, _IOLBF, 0);
 	nvml_path = argv[3];
+	math_paths = argv + 4;
 	problem p = set_up(argv[1], argv[2]);
 	if (p) return printf("error %s\n", p), 1;
 	printf("ok gcc %s\n", __VERSION__);
