@@ -67,7 +67,8 @@ func (p *Plan[C]) run(stream *core.Stream, dst, src *core.Buffer[C], direction i
 	return p.transform.run(stream, newArray(stream, "dst", dst, p.length, p.length), newArray(stream, "src", src, p.length, p.length), direction)
 }
 
-// Close frees the plan once the work and the graphs that use it are done.
+// Close frees the plan once the work and the graphs that use it are done. If none is
+// left it does so at once, for which cuFFT may wait for the device.
 func (p *Plan[C]) Close() error {
 	if p == nil {
 		return nil
@@ -141,7 +142,8 @@ func (p *RealPlan[R, C]) Inverse(stream *core.Stream, dst *core.Buffer[R], src *
 		newArray(stream, "dst", dst, p.length, 2*p.coefficients), newArray(stream, "src", src, p.coefficients, p.coefficients), cufft.Inverse))
 }
 
-// Close frees the plan once the work and the graphs that use it are done.
+// Close frees the plan once the work and the graphs that use it are done. If none is
+// left it does so at once, for which cuFFT may wait for the device.
 func (p *RealPlan[R, C]) Close() error {
 	if p == nil {
 		return nil
