@@ -203,11 +203,12 @@ func (e *Event) Sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	supervised := supervise(ctx, held)
 	if err := checkContext(ctx); err != nil {
 		held.release()
-		return err
+		return supervised.outcome(err)
 	}
-	return held.wait(ctx, held.options.BlockingSync)
+	return supervised.outcome(held.wait(ctx, held.options.BlockingSync))
 }
 
 // wait takes over a hold on e.
@@ -226,12 +227,11 @@ func (e *eventState) wait(ctx context.Context, sleep bool) error {
 // then closed. It need not be read.
 func (e *Event) Done() <-chan error {
 	held, err := e.acquire()
-	return inBackground(func() error {
-		if err != nil {
-			return err
-		}
-		return held.wait(context.Background(), true)
-	})
+	if err != nil {
+		return inBackground(func() error { return err })
+	}
+	supervised := supervise(context.Background(), held)
+	return inBackground(func() error { return supervised.outcome(held.wait(context.Background(), true)) })
 }
 
 // Query reports whether the work that e was last recorded after is done, without
@@ -242,10 +242,11 @@ func (e *Event) Query() (done bool, err error) {
 		return false, err
 	}
 	defer held.release()
+	supervised := supervise(context.Background(), held)
 	if err = held.context.call(held.query); notReady(err) {
 		return false, nil
 	}
-	return err == nil, err
+	return err == nil, supervised.outcome(err)
 }
 
 // Since returns the GPU time from start to e, to about half a microsecond. Both

@@ -79,14 +79,15 @@ func (b *Buffer[T]) copyHost(ctx context.Context, stream *Stream, host []T, way 
 	case q.current.Load().capture != nil:
 		return bridge.ErrSliceInCapture
 	}
+	supervised := supervise(ctx, q)
 	if err := checkContext(ctx); err != nil || len(host) == 0 {
-		return err
+		return supervised.outcome(err)
 	}
 	if held.Lent = true; way == transfer.ToHost {
 		held.Use.Access |= order.ReadOnly
 	}
 	lent := bridge.State(&stream.streamLink).Queue.(*lentStream)
-	return hostCopy{way, plain.Bytes(host), (*Stream)(lent), held, probe.Here()}.run(ctx, b.block.placement.Kind)
+	return supervised.outcome(hostCopy{way, plain.Bytes(host), (*Stream)(lent), held, probe.Here()}.run(ctx, b.block.placement.Kind))
 }
 
 func (c hostCopy) run(ctx context.Context, kind MemoryKind) error {

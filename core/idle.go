@@ -89,10 +89,12 @@ func (c *Context) Sync(ctx context.Context) error {
 		return err
 	}
 	defer c.ref.Release()
-	if err := checkContext(ctx); err != nil {
-		return err
+	supervised := supervise(ctx, c.contextState)
+	err := checkContext(ctx)
+	if err == nil {
+		err = c.synchronize(ctx)
 	}
-	return c.synchronize(ctx)
+	return supervised.outcome(err)
 }
 
 // unfinished returns the work of c's streams that is not known to be done.

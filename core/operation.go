@@ -211,8 +211,10 @@ func (o *operation) order() (begun bool, err error) {
 		case err == nil:
 		case errors.Is(err, order.ErrUnjoined):
 			return false, errUnjoined
-		default:
+		case errors.Is(err, order.ErrCaptured):
 			return false, errOutOfCapture
+		default:
+			return false, err // a [Supervisor]'s
 		}
 		if len(o.Waits) == 0 {
 			break

@@ -265,7 +265,8 @@ func (q *queue) outcome(err error) error {
 
 // Sync waits for the work submitted so far, and delivers what its kernels have
 // printed. It returns a [*FaultError] if a kernel faulted, a [*PanicError] from a
-// callback, or the error and the cause of ctx, in which case the work goes on.
+// callback, or the error and the cause of ctx, in which case the work goes on,
+// unless its [Supervisor] stops it, as that of a collective does.
 // Any number of goroutines can wait without each holding a thread.
 func (s *Stream) Sync(ctx context.Context) error {
 	q, err := s.acquire()
@@ -273,10 +274,11 @@ func (s *Stream) Sync(ctx context.Context) error {
 		return err
 	}
 	defer q.ref.Release()
-	if err := checkContext(ctx); err != nil {
-		return err
+	supervised := supervise(ctx, q)
+	if err = checkContext(ctx); err == nil {
+		err = q.outcome(q.wait(ctx))
 	}
-	return q.outcome(q.wait(ctx))
+	return supervised.outcome(err)
 }
 
 // Done returns a channel for a select statement. It receives what [Stream.Sync]
@@ -287,7 +289,7 @@ func (s *Stream) Done() <-chan error {
 	if err != nil {
 		return inBackground(func() error { return err })
 	}
-	marked := make(chan struct{})
+	marked, supervised := make(chan struct{}), supervise(context.Background(), q)
 	done := inBackground(func() error {
 		m, err := q.timeline.mark(order.Never)
 		q.ref.Release()
@@ -295,7 +297,7 @@ func (s *Stream) Done() <-chan error {
 		if err != nil {
 			return q.context.dev.explain(err)
 		}
-		return q.outcome(q.context.await(context.Background(), m, true))
+		return supervised.outcome(q.outcome(q.context.await(context.Background(), m, true)))
 	})
 	// If the launch queue is full, the channel may also wait for some later work.
 	select {
@@ -334,6 +336,7 @@ func (s *Stream) Query() (done bool, err error) {
 	if o.capturing() {
 		return false, errWaitInCapture
 	}
+	supervised := supervise(context.Background(), q)
 	err = q.context.do(func() error {
 		if err := cuda.StreamQuery(q.handle); err != nil {
 			return err
@@ -346,5 +349,5 @@ func (s *Stream) Query() (done bool, err error) {
 	if err == nil {
 		q.timeline.Submitted().Complete()
 	}
-	return err == nil, q.outcome(errors.Join(o.err, err))
+	return err == nil, supervised.outcome(q.outcome(errors.Join(o.err, err)))
 }

@@ -293,5 +293,11 @@ func (u Use) Enter(p Point) {
 	h.append(entry{p, s})
 }
 
-// Wait waits for the work that u cannot overlap.
-func (u Use) Wait(ctx context.Context) error { return WaitAll(ctx, u.Pending(nil)) }
+// Wait waits for the work that u cannot overlap, and fails if that was spoilt.
+func (u Use) Wait(ctx context.Context) error {
+	supervisors := Supervisors()
+	if err := WaitAll(ctx, u.Pending(nil)); err != nil {
+		return err
+	}
+	return u.check(supervisors)
+}

@@ -6,7 +6,8 @@ import (
 	"slices"
 )
 
-// The reasons why [Timeline.Begin] can refuse an operation.
+// The reasons why [Timeline.Begin] can refuse an operation, beside the failure
+// of a [Supervisor].
 var (
 	ErrCaptured = errors.New("work recorded in an open capture uses the same memory")
 	ErrUnjoined = errors.New("another branch of the capture uses the same memory")
@@ -53,6 +54,11 @@ func (op *Operation) Cause(p Point) Use {
 func (t *Timeline) Begin(op *Operation) error {
 	mu.Lock()
 	defer mu.Unlock()
+	if failures.Load() > 0 {
+		if err := t.admit(op.Uses); err != nil {
+			return err
+		}
+	}
 	if err := t.plan(op); err != nil {
 		return err
 	}

@@ -194,6 +194,9 @@ func (t *Timeline) Clock(into Clock, position Position) Clock {
 func (t *Timeline) Follow(c Clock) {
 	mu.Lock()
 	defer mu.Unlock()
+	if failures.Load() > 0 {
+		t.inherit(c)
+	}
 	t.follows = slices.DeleteFunc(t.follows, Point.Done)
 	for _, p := range c {
 		if p.Timeline != t && !p.Done() {
