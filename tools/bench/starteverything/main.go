@@ -4,6 +4,7 @@ package main
 
 import (
 	_ "github.com/purecuda/purecuda/compute/blas"
+	_ "github.com/purecuda/purecuda/compute/collective"
 	_ "github.com/purecuda/purecuda/compute/fft"
 	_ "github.com/purecuda/purecuda/compute/random"
 	_ "github.com/purecuda/purecuda/core"
