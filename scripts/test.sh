@@ -6,7 +6,7 @@ set -eu
 
 cd "$(dirname "$0")/.."
 if [ "$(uname -s)" = Linux ]; then
-	scripts/toolkit.sh 13.2 12.9 headers-13.2 headers-12.9 nccl nvcc-13.2 nvrtc-13.3 driver-13.2
+	scripts/toolkit.sh 13.2 12.9 headers-13.2 headers-12.9 nvtx nccl nvcc-13.2 nvrtc-13.3 driver-13.2
 	export PURECUDA_TOOLKIT="$PWD/.toolkit/13.2"
 fi
 mkdir -p .build

@@ -21,13 +21,14 @@ packages() {
 	# Only the headers of the libraries under cudax/. NCCL's come with the library.
 	headers-13.2) echo "--no-deps libcublas-dev=13.3.0.5 libcufft-dev=12.2.0.37 libcurand-dev=10.4.2.51 cuda-cupti-dev=13.2.23" ;;
 	headers-12.9) echo "--no-deps libcublas-dev=12.9.2.10 libcufft-dev=11.4.1.4 libcurand-dev=10.3.10.19 cuda-cupti-dev=12.9.79" ;;
+	nvtx) echo "--no-deps cuda-nvtx-dev=13.2.20" ;;
 	nccl) echo "--no-deps nccl=2.29.3.1" ;;
 	nvcc-13.2) echo "cuda-version=13.2 cuda-nvcc-impl cuda-nvcc-dev_$platform" ;;
 	nvrtc-13.3) echo "cuda-nvrtc=13.3" ;;
 	driver-13.2) echo "cuda-compat-impl=595.45.04" ;;
 	lint) echo "golangci-lint=2.12.2" ;;
 	*)
-		echo "toolkit.sh: unknown set '$1'; the sets are 12.9, 13.2, headers-12.9, headers-13.2, nccl, nvcc-13.2, nvrtc-13.3, driver-13.2 and lint" >&2
+		echo "toolkit.sh: unknown set '$1'; the sets are 12.9, 13.2, headers-12.9, headers-13.2, nvtx, nccl, nvcc-13.2, nvrtc-13.3, driver-13.2 and lint" >&2
 		exit 2
 		;;
 	esac

@@ -27,7 +27,7 @@ var layers = [][]string{
 	{"core/memory"},
 	{"core/tensor"},
 	{"core/texture", "core/glinterop"},
-	{"core/system", "core/checkpoint"},
+	{"core/system", "core/checkpoint", "core/profile"},
 	{"core"},
 	{"cuda", "nvrtc", "nvjitlink", "nvvm", "nvml", "cudax"},
 	{"loader"},
@@ -71,6 +71,7 @@ func objection(file, imported string) string {
 	case ours, !strings.Contains(first, "."):
 	case within(imported, "github.com/ebitengine/purego", "golang.org/x/sys"):
 	case within(dir, "cmd") && within(imported, "github.com/spf13/cobra", "github.com/spf13/pflag", "github.com/ianlancetaylor/demangle"):
+	case within(dir, "core/profile") && imported == "github.com/google/pprof/profile":
 	default:
 		return "that dependency is not allowed here"
 	}
@@ -120,6 +121,8 @@ func TestObjection(t *testing.T) {
 		{"core/tensor/a.go", module + "core/memory", "imports must point down"},
 		{"internal/life/a.go", module + "cuda", "imports must point down"},
 		{"core/a.go", module + "internal/testing/standin", "that package is only for tests"},
+		{"core/profile/a.go", "github.com/google/pprof/profile", ""},
+		{"core/a.go", "github.com/google/pprof/profile", "that dependency is not allowed here"},
 		{"core/a.go", "testing", "that package is only for tests"},
 		{"core/a.go", "github.com/spf13/cobra", "that dependency is not allowed here"},
 		{"core/a.go", "github.com/stretchr/testify/assert", "that dependency is not allowed here"},

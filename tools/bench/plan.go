@@ -9,13 +9,14 @@ import (
 type side string
 
 const (
-	sideGo     side = "Go"
-	sideC      side = "C"
-	sidePython side = "Python"
-	sideTwo    side = "Go with GOMAXPROCS=2"
-	sideTenth  side = "Go at a tenth of the size"
-	sideTyped  side = "Go, generated"
-	sideEmpty  side = "an empty Go program"
+	sideGo       side = "Go"
+	sideC        side = "C"
+	sidePython   side = "Python"
+	sideTwo      side = "Go with GOMAXPROCS=2"
+	sideTenth    side = "Go at a tenth of the size"
+	sideTyped    side = "Go, generated"
+	sideProfiled side = "Go while profiled"
+	sideEmpty    side = "an empty Go program"
 )
 
 // An operation is one row of the results. Its targets decide which sides run it.
@@ -58,7 +59,8 @@ func plan() []operation {
 
 	add(request{kind: "call", n: 10_000}, besideC)
 	add(request{kind: "launch", n: batch}, timesC(1.05), beatsPython, noAllocs,
-		target{Subject: sideTyped, Baseline: sideGo, Ratio: 1.02}, target{Subject: sideTyped, NoAllocs: true})
+		target{Subject: sideTyped, Baseline: sideGo, Ratio: 1.02}, target{Subject: sideTyped, NoAllocs: true},
+		target{Subject: sideProfiled, Baseline: sideGo, Ratio: 1, Slack: 3 * time.Microsecond})
 	add(request{kind: "launch-switch", n: batch / 4}, besideC, noAllocs)
 	add(request{kind: "launch-wait", n: batch}, timesC(1.15), beatsPython)
 	add(request{kind: "launch-parallel", size: 16, n: 16 * 500}, timesC(1/0.9))

@@ -42,7 +42,7 @@ func serve(dir string, in io.Reader, out io.Writer) error {
 		return err
 	}
 	f := &fixture{dir: dir}
-	err := f.setUp()
+	err := errors.Join(f.setUp(), profileIfAsked())
 	if err := errors.Join(err, reply(fmt.Sprint(runtime.Version(), ", GOMAXPROCS=", runtime.GOMAXPROCS(0)), err)); err != nil {
 		return err
 	}

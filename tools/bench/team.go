@@ -42,10 +42,11 @@ func assemble(ctx context.Context, python string) (*team, error) {
 	var wg sync.WaitGroup
 	var mu sync.Mutex
 	for s, start := range map[side]func() (*worker, error){
-		sideGo:     func() (*worker, error) { return startGo(ctx, dir) },
-		sideTwo:    func() (*worker, error) { return startGo(ctx, dir, "GOMAXPROCS=2") },
-		sideC:      func() (*worker, error) { return startC(ctx, dir, libcuda.Path, libnvml.Path) },
-		sidePython: func() (*worker, error) { return startPython(ctx, dir, python) },
+		sideGo:       func() (*worker, error) { return startGo(ctx, dir) },
+		sideTwo:      func() (*worker, error) { return startGo(ctx, dir, "GOMAXPROCS=2") },
+		sideProfiled: func() (*worker, error) { return startGo(ctx, dir, profileVariable+"=1") },
+		sideC:        func() (*worker, error) { return startC(ctx, dir, libcuda.Path, libnvml.Path) },
+		sidePython:   func() (*worker, error) { return startPython(ctx, dir, python) },
 	} {
 		wg.Go(func() {
 			w, err := start()

@@ -14,13 +14,15 @@ type Function struct {
 	Template bool
 }
 
+// longestSymbol bounds the time and the recursion that reading a symbol takes.
+const longestSymbol = 4 << 10
+
 // Demangle reads a function's symbol, which CUDA mangles by the Itanium C++ ABI
 // on every system. It reports false if the symbol is not mangled, or has a part
 // that kernels seldom do, such as an expression or a lambda.
 func Demangle(symbol string) (f Function, ok bool) {
-	const longest = 4 << 10
 	d := demangler{rest: TrimStatic(symbol)}
-	if len(symbol) > longest || !d.take("_Z") {
+	if len(symbol) > longestSymbol || !d.take("_Z") {
 		return f, false
 	}
 	name := d.name(true)
