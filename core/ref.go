@@ -59,7 +59,8 @@ func (r *Ref) Close() error { return r.state().Close() }
 // stack that made it, until it is closed and nothing uses it. One that the garbage
 // collector frees stays in the record. The result is the [runtime/pprof] profile
 // named "purecuda", so net/http/pprof serves it too. Tracking costs about a
-// microsecond per resource and cannot be stopped.
+// microsecond per resource and cannot be stopped. That profile only counts;
+// WriteMemory in package core/profile has the sizes in bytes.
 //
 // What a graph or a library used is freed a moment after its work is done, so a test
 // should poll for a count of zero. Views and a library's kernels are not counted.

@@ -63,7 +63,7 @@ func serve(w http.ResponseWriter, r *http.Request) {
 		setContent(w, plainText, "")
 		_, _ = io.WriteString(w, pages)
 	default:
-		serveError(w, http.StatusNotFound, errors.New("there is no such GPU profile; these exist:\n"+pages))
+		serveError(w, http.StatusNotFound, errors.New("there is no such GPU profile; ask for profile, trace, summary or memory"))
 	}
 }
 

@@ -23,7 +23,7 @@ func TestCollectorJoinsInEitherOrderWithBoundedMemory(t *testing.T) {
 		return work{span: span{time.Duration(10 * call), time.Duration(10*call + 3)}, call: call, name: name}
 	}
 	// Of each three calls, one has its tag first, one has it last, and one has none.
-	for call := uint32(0); call < calls+lag; call++ {
+	for call := range uint32(calls + lag) {
 		if late := call - lag; call >= lag && late%3 == 0 {
 			c.addWork(at(late))
 		} else if call >= lag && late%3 == 1 {

@@ -369,7 +369,7 @@ func TestHandler(t *testing.T) {
 	assert.Contains(t, get("summary?seconds=0.01", http.StatusOK), "No GPU work")
 	assert.Equal(t, "gpu_space", parsePprof(t, get("memory", http.StatusOK)).DefaultSampleType)
 	assert.Contains(t, get("", http.StatusOK), "trace?seconds=")
-	assert.Contains(t, get("heap", http.StatusNotFound), "trace?seconds=")
+	assert.Contains(t, get("heap", http.StatusNotFound), "summary")
 	for _, seconds := range []string{"0", "-1", "NaN", "1e30", "soon"} {
 		assert.Contains(t, get("profile?seconds="+seconds, http.StatusBadRequest), seconds)
 	}

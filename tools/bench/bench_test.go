@@ -54,6 +54,7 @@ func TestGoAndCPerformEveryOperation(t *testing.T) {
 		op.n = min(op.n, 32)
 		row := measure(op, 0, func(s side, r request) (sample, error) { return team.sample(t.Context(), s, r) })
 		delete(row.Errors, sidePython)
+		delete(row.Errors, sideProfiled) // which needs CUPTI
 		assert.Empty(t, row.Errors, op.name)
 		assert.Positive(t, row.Figures[sideGo].Nanos, op.name)
 	}

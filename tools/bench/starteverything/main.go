@@ -12,6 +12,7 @@ import (
 	_ "github.com/purecuda/purecuda/core/glinterop"
 	_ "github.com/purecuda/purecuda/core/jit"
 	_ "github.com/purecuda/purecuda/core/memory"
+	_ "github.com/purecuda/purecuda/core/profile"
 	_ "github.com/purecuda/purecuda/core/system"
 	_ "github.com/purecuda/purecuda/core/tensor"
 	_ "github.com/purecuda/purecuda/core/texture"
