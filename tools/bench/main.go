@@ -91,7 +91,7 @@ func benchmark(ctx context.Context, filter string, budget time.Duration, python 
 	}
 	var ops []operation
 	var names []string
-	for _, op := range plan() {
+	for _, op := range slices.Concat(plan(), algoPlan()) {
 		names = append(names, op.name)
 		if selected.MatchString(op.name) {
 			ops = append(ops, op)
@@ -106,12 +106,13 @@ func benchmark(ctx context.Context, filter string, budget time.Duration, python 
 		return nil, err
 	}
 	defer t.dismiss()
-	r := &report{Format: reportFormat, Machine: t.machine, Sides: t.describe()}
+	r := &report{Format: reportFormat, Machine: t.machine}
 	for _, op := range ops {
 		r.Rows = append(r.Rows, measure(op, budget, func(s side, req request) (sample, error) { return t.sample(ctx, s, req) }))
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
 	}
+	r.Sides = t.describe()
 	return r, nil
 }

@@ -20,6 +20,7 @@ var kernelFormat = core.Cubin
 // A team is the workers of one run, and the folder that they share.
 type team struct {
 	dir     string
+	python  string
 	machine string
 	workers map[side]*worker
 	absent  map[side]error
@@ -31,7 +32,7 @@ func assemble(ctx context.Context, python string) (*team, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &team{dir: dir, workers: map[side]*worker{}, absent: map[side]error{}}
+	t := &team{dir: dir, python: python, workers: map[side]*worker{}, absent: map[side]error{}}
 	if err := t.writeFiles(ctx); err != nil {
 		t.dismiss()
 		return nil, err
@@ -111,7 +112,7 @@ func (t *team) sample(ctx context.Context, s side, r request) (sample, error) {
 	case s == sideTuned:
 		s, r.kind = sideGo, r.kind+"-tuned"
 	}
-	if t.workers[s] == nil {
+	if t.startAlgoSide(ctx, s); t.workers[s] == nil {
 		return sample{}, errors.New("absent")
 	}
 	return t.workers[s].sample(r)

@@ -3,6 +3,7 @@
 package main
 
 import (
+	_ "github.com/purecuda/purecuda/compute/algo"
 	_ "github.com/purecuda/purecuda/compute/blas"
 	_ "github.com/purecuda/purecuda/compute/collective"
 	_ "github.com/purecuda/purecuda/compute/fft"

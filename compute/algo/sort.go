@@ -1,0 +1,198 @@
+package algo
+
+import (
+	"cmp"
+
+	"github.com/purecuda/purecuda/compute/algo/internal/kernels"
+	"github.com/purecuda/purecuda/core"
+)
+
+// Sort sets sorted to the elements of x in ascending order, that of [slices.Sort]:
+// NaNs come first, and -0 equals +0. Equal elements keep their order, and all keep
+// their bits. The buffers have the same length, and sorted may be x.
+//
+// Scratch memory is the size of x, and up to 0.6 bytes more for each element. Up to
+// 2,048 elements need none.
+func Sort[T Number](stream *core.Stream, sorted, x *core.Buffer[T]) error {
+	return failed("Sort", sortKeys(stream, sorted, x, ascending))
+}
+
+// SortDescending is [Sort] from the greatest to the least, with NaNs last. Equal
+// elements still keep their order.
+func SortDescending[T Number](stream *core.Stream, sorted, x *core.Buffer[T]) error {
+	return failed("SortDescending", sortKeys(stream, sorted, x, descending))
+}
+
+// SortPairs is [Sort] of keys, in which each value moves with its key. All four
+// buffers have the same length; sortedKeys may be keys, and sortedValues values.
+//
+// Scratch memory grows by the size of values, and by 16 bytes for each value unless
+// V is one or two 32-bit words, or one of 64 bits.
+func SortPairs[K Number, V any](stream *core.Stream, sortedKeys *core.Buffer[K], sortedValues *core.Buffer[V], keys *core.Buffer[K], values *core.Buffer[V]) error {
+	return failed("SortPairs", sortPairs(stream, sortedKeys, sortedValues, keys, values, ascending))
+}
+
+// SortPairsDescending is [SortPairs] in the order of [SortDescending].
+func SortPairsDescending[K Number, V any](stream *core.Stream, sortedKeys *core.Buffer[K], sortedValues *core.Buffer[V], keys *core.Buffer[K], values *core.Buffer[V]) error {
+	return failed("SortPairsDescending", sortPairs(stream, sortedKeys, sortedValues, keys, values, descending))
+}
+
+// ArgSort sets indices, which has the length of x, to the permutation that sorts x:
+// x[indices[i]] is element i of the result of [Sort]. Scratch memory is that of Sort,
+// and the sizes of x and indices besides.
+func ArgSort[I Index, T Number](stream *core.Stream, indices *core.Buffer[I], x *core.Buffer[T]) error {
+	return failed("ArgSort", argSort(stream, indices, x, ascending))
+}
+
+// ArgSortDescending is [ArgSort] in the order of [SortDescending].
+func ArgSortDescending[I Index, T Number](stream *core.Stream, indices *core.Buffer[I], x *core.Buffer[T]) error {
+	return failed("ArgSortDescending", argSort(stream, indices, x, descending))
+}
+
+type direction bool
+
+const ascending, descending direction = false, true
+
+func sortKeys[T Number](stream *core.Stream, sorted, x *core.Buffer[T], d direction) error {
+	dst, src := output("sorted", sorted).mayBe("x"), input("x", x)
+	if err := cmp.Or(check(stream, &dst, &src), dst.matches(&src)); err != nil {
+		return err
+	}
+	return radixSort{to: pairs{keys: sorted}, from: pairs{keys: x}, n: src.n, keyType: typeOf[T](), direction: d, inPlace: dst.is(&src)}.run(stream)
+}
+
+func argSort[I Index, T Number](stream *core.Stream, indices *core.Buffer[I], x *core.Buffer[T], d direction) error {
+	dst, src, t := output("indices", indices), input("x", x), typeOf[I]()
+	if err := cmp.Or(check(stream, &dst, &src), dst.matches(&src), dst.holds(t, src.n-1)); err != nil {
+		return err
+	}
+	return radixSort{to: pairs{values: indices}, from: pairs{keys: x}, n: src.n, keyType: typeOf[T](), valueSize: t.size(), direction: d}.run(stream)
+}
+
+func sortPairs[K Number, V any](stream *core.Stream, sortedKeys *core.Buffer[K], sortedValues *core.Buffer[V], keys *core.Buffer[K], values *core.Buffer[V], d direction) (err error) {
+	k, v := input("keys", keys), input("values", values)
+	sk, sv := output("sortedKeys", sortedKeys).mayBe("keys"), output("sortedValues", sortedValues).mayBe("values")
+	if err := cmp.Or(check(stream, &sk, &sv, &k, &v), v.matches(&k), sk.matches(&k), sv.matches(&k)); err != nil {
+		return err
+	}
+	size, align := layout[V]()
+	sort := radixSort{pairs{sortedKeys, sortedValues}, pairs{keys, values}, k.n, typeOf[K](), size, d, sk.is(&k) || sv.is(&v)}
+	if size <= 8 && align >= 4 {
+		return sort.run(stream)
+	}
+
+	// Other values are moved once, by the permutation.
+	s := scratch{stream: stream}
+	defer s.free(&err)
+	permutation, source := s.bytes(8*k.n), v.memory
+	if sv.is(&v) {
+		source = s.bytes(v.size)
+		s.err = cmp.Or(s.err, copyBytes(stream, source, 0, values, 0, v.size))
+	}
+	index, err := loaded(stream, kernels.LoadIndex)
+	if err := cmp.Or(s.err, err); err != nil {
+		return err
+	}
+	sort.to.values, sort.from.values, sort.valueSize = permutation, nil, 8
+	if err := sort.run(stream); err != nil {
+		return err
+	}
+	config, plan := planIndexing[V](k.n, k.n, typeOf[uint64]())
+	return index.Gather(stream, config, sortedValues, source, permutation, sortedValues, plan)
+}
+
+// pairs is one side of a sort. Either part may be nil.
+type pairs struct{ keys, values core.Memory }
+
+// arguments returns the parts, with each standing in for the other if that is nil.
+func (p pairs) arguments() (keys, values core.Memory) {
+	return cmp.Or(p.keys, p.values), cmp.Or(p.values, p.keys)
+}
+
+// A radixSort is a checked sort. Without from.values the values are 0, 1, 2 and so
+// on, and without to.keys only values are stored.
+type radixSort struct {
+	to, from  pairs
+	n         int
+	keyType   elementType
+	valueSize int // 0, 4 or 8
+	direction direction
+	inPlace   bool // a part of to is that of from
+}
+
+func (r radixSort) plan() kernels.Sorting {
+	return kernels.Sorting{N: int64(r.n), Type: uint32(r.keyType), ValueWords: int32(r.valueSize / 4), Descending: r.direction == descending,
+		Numbered: r.from.values == nil, DropKeys: r.to.keys == nil}
+}
+
+func (r radixSort) run(stream *core.Stream) (err error) {
+	k, err := loaded(stream, kernels.LoadSort)
+	if err != nil {
+		return err
+	}
+	if r.n <= kernels.SortSmallThreads*kernels.SortSmallItems {
+		keysOut, valuesOut := r.to.arguments()
+		keys, values := r.from.arguments()
+		small := bySize(r.keyType, k.Small1, k.Small2, k.Small4, k.Small8)
+		return small(stream, grid(1, kernels.SortSmallThreads), keysOut, valuesOut, keys, values, r.plan())
+	}
+
+	// The passes go back and forth between spare and final, and end in final.
+	s := scratch{stream: stream}
+	defer s.free(&err)
+	passes, keyBytes, valueBytes := r.keyType.size(), r.n*r.keyType.size(), r.n*r.valueSize
+	final, spare := r.to, pairs{}
+	if passes > 1 || r.inPlace {
+		if spare.keys = s.bytes(keyBytes); r.valueSize > 0 {
+			spare.values = s.bytes(valueBytes)
+		}
+	}
+	middle := final
+	if passes > 2 && middle.keys == nil {
+		middle.keys = s.bytes(keyBytes)
+	}
+	tiles := ceilDiv(r.n, kernels.SortPassThreads*kernels.SortPassThreadBytes/r.keyType.registerSize())
+	state := s.zeros(8 * (passes*(kernels.SortRadix+1) + tiles*kernels.SortRadix))
+	if s.err != nil {
+		return s.err
+	}
+
+	count := bySize(r.keyType, k.Count1, k.Count2, k.Count4, k.Count8)
+	const countBlocks = 1024 // few, since each adds all its counts to the state
+	if err := count(stream, grid(min(ceilDiv(r.n, kernels.SortCountTile), countBlocks), kernels.SortCountThreads), state, r.from.keys, r.plan()); err != nil {
+		return err
+	}
+	if passes == 1 && r.inPlace {
+		if r.from, err = r.copyInput(stream, spare); err != nil {
+			return err
+		}
+	}
+	move, config := bySize(r.keyType, k.Pass1, k.Pass2, k.Pass4, k.Pass8), grid(tiles, kernels.SortPassThreads)
+	config.SharedMemory = kernels.SortPassSharedBytes
+	for pass := range passes {
+		switch {
+		case pass == passes-1:
+			r.to = final
+		case pass%2 == 0:
+			r.to = spare
+		default:
+			r.to = middle
+		}
+		keysOut, valuesOut := r.to.arguments()
+		keys, values := r.from.arguments()
+		if err := move(stream, config, keysOut, valuesOut, keys, values, state, r.plan(), int32(pass)); err != nil {
+			return err
+		}
+		r.from = r.to
+	}
+	return nil
+}
+
+// copyInput copies r.from to spare, and returns what to use in its place.
+func (r radixSort) copyInput(stream *core.Stream, spare pairs) (pairs, error) {
+	err := copyBytes(stream, spare.keys, 0, r.from.keys, 0, r.n*r.keyType.size())
+	if r.from.values == nil || err != nil {
+		return pairs{keys: spare.keys}, err
+	}
+	return spare, copyBytes(stream, spare.values, 0, r.from.values, 0, r.n*r.valueSize)
+}
