@@ -137,7 +137,7 @@ func (t *team) startAlgoSide(ctx context.Context, s side) {
 	var err error
 	switch s {
 	case sideCuPy, sidePyTorch:
-		w, err = startWorker(exec.CommandContext(ctx, t.python, filepath.Join(t.dir, "workers", "algo.py"), string(s)))
+		w, err = startWorker(exec.CommandContext(ctx, t.python, filepath.Join(t.dir, "workers", "peers.py"), string(s)))
 	case sideCUB:
 		w, err = startCUB(ctx, t.dir)
 	default:

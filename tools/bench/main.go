@@ -91,7 +91,7 @@ func benchmark(ctx context.Context, filter string, budget time.Duration, python 
 	}
 	var ops []operation
 	var names []string
-	for _, op := range slices.Concat(plan(), algoPlan()) {
+	for _, op := range slices.Concat(plan(), algoPlan(), mathPlan()) {
 		names = append(names, op.name)
 		if selected.MatchString(op.name) {
 			ops = append(ops, op)

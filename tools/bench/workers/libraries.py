@@ -1,4 +1,4 @@
-"""The operations of math.go in CuPy and PyTorch, for algo.py. Each function returns one to call."""
+"""The operations of math.go in CuPy and PyTorch, for peers.py. Each function returns one to call."""
 
 FFT_LENGTH = 4096
 OPERAND_BITS = 0x3C003C00

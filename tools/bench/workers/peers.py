@@ -1,8 +1,10 @@
 """The CuPy or PyTorch worker, as its argument says. worker.go describes the protocol,
-and algo.go the operations."""
+and algo.go and math.go the operations."""
 
 import sys
 import time
+
+import libraries
 
 TOP_ROWS, TOP_K = 256, 100
 
@@ -19,8 +21,10 @@ def make_keys(i, pattern):
 def cupy_side():
     import cupy
 
-    def prepare(name, pattern, n):
-        wide, flags = make_keys(cupy.arange(n, dtype=cupy.int64), pattern)
+    def prepare(name, pattern, size):
+        if name.startswith("math-"):
+            return libraries.in_cupy(name, size)
+        wide, flags = make_keys(cupy.arange(size // 4, dtype=cupy.int64), pattern)
         keys = wide.astype(cupy.uint32)
         return {
             "algo-sum": lambda: keys.sum(dtype=cupy.uint32),
@@ -35,8 +39,10 @@ def cupy_side():
 def pytorch_side():
     import torch
 
-    def prepare(name, pattern, n):
-        wide, flags = make_keys(torch.arange(n, device="cuda"), pattern)
+    def prepare(name, pattern, size):
+        if name.startswith("math-"):
+            return libraries.in_pytorch(name, size)
+        wide, flags = make_keys(torch.arange(size // 4, device="cuda"), pattern)
         if name == "algo-top-k":
             scores = wide.float().view(TOP_ROWS, -1)
             return lambda: torch.topk(scores, TOP_K)
@@ -66,19 +72,23 @@ def main():
     def batch(calls):
         for _ in range(calls):
             call()
-        synchronize()
 
     prepared = None
     for line in sys.stdin:
-        kind, size, n, _ = line.split()
+        kind, size, n, drain = line.split()
         try:
             if prepared != (kind, size):
                 name, _, pattern = kind.partition(":")
-                call, prepared = prepare(name, pattern, int(size) // 4), (kind, size)
+                call, prepared = prepare(name, pattern, int(size)), (kind, size)
             batch(int(n) // 2)
+            synchronize()
             start = time.perf_counter_ns()
             batch(int(n))
-            reply("ok", f"{time.perf_counter_ns() - start} 0")
+            if int(drain):
+                synchronize()
+            elapsed = time.perf_counter_ns() - start
+            synchronize()
+            reply("ok", f"{elapsed} 0")
         except Exception as failure:
             reply("error", repr(failure))
 
