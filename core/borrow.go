@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/loader"
 )
 
 // BorrowContext wraps a context that other code made. It is never destroyed from
@@ -85,7 +86,7 @@ func BorrowStream(handle cuda.Stream, owner io.Closer) (*Stream, error) {
 }
 
 // contextOf returns a stream's context, which may be a green one.
-func contextOf(stream cuda.Stream, driver Version) (context cuda.Context, err error) {
+func contextOf(stream cuda.Stream, driver loader.Version) (context cuda.Context, err error) {
 	if !driver.AtLeast(12, 5) { // which has no streams made for green contexts
 		err = cuda.StreamGetCtx(stream, &context)
 		return context, err

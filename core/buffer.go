@@ -230,7 +230,7 @@ func (b *Buffer[T]) Resource() (resource MemoryResource, ok bool) {
 	return resource, resource != nil
 }
 
-// Owner returns the [WrapOptions.Owner] of the memory, if there is one.
+// Owner returns the [BorrowOptions.Owner] of the memory, if there is one.
 func (b *Buffer[T]) Owner() (owner io.Closer, ok bool) {
 	owner = b.origin().owner
 	return owner, owner != nil

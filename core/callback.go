@@ -38,9 +38,12 @@ func (s *Stream) Callback(fn func()) error {
 func (o *operation) callback(fn func()) error {
 	entry := cuda.HostFn(hostfn.Entry())
 	if o.capture != nil {
+		if o.capture.isBody() {
+			return errCallbackInBody
+		}
 		closure := hostfn.Repeating(fn)
 		o.launch.args.Holds = append(o.launch.args.Holds, closure)
-		return o.hostFunc(entry, uintptr(closure.Value))
+		return o.submit(func() error { return cuda.LaunchHostFunc(o.stream, entry, uintptr(closure.Value)) })
 	}
 	if o.capturing() {
 		return errCallbackInForeign
@@ -57,28 +60,6 @@ func (o *operation) callback(fn func()) error {
 		hostfn.Cancel(data)
 	}
 	return err
-}
-
-func (o *operation) hostFunc(fn cuda.HostFn, data uintptr) error {
-	if o.capture != nil && o.capture.isBody() {
-		return errCallbackInBody
-	}
-	return o.submit(func() error { return cuda.LaunchHostFunc(o.stream, fn, data) })
-}
-
-// NativeCallback is [Stream.Callback] for a C function, void fn(void *data). The
-// caller keeps what data refers to valid until the last call, and it must not be
-// Go memory; [BindNative] passes a copy of some bytes instead.
-func (s *Stream) NativeCallback(fn cuda.HostFn, data uintptr) error {
-	o, err := s.begin()
-	if err != nil {
-		return err
-	}
-	defer o.end()
-	if fn == 0 {
-		return errNilCallback
-	}
-	return o.hostFunc(fn, data)
 }
 
 // PanicError is a panic in a host callback. See [Stream.Callback].

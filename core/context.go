@@ -96,6 +96,21 @@ func (d *Device) Context() (*Context, error) {
 	})
 }
 
+// DeviceOrContext is where something is made: a [*Context], or a [*Device], which
+// stands for its primary context.
+type DeviceOrContext interface{ asContext() (*Context, error) }
+
+func (d *Device) asContext() (*Context, error)  { return d.Context() }
+func (c *Context) asContext() (*Context, error) { return c, nil }
+
+// ContextOf returns the context that in is or stands for, and adds no owner to it.
+func ContextOf(in DeviceOrContext) (*Context, error) {
+	if in == nil {
+		return nil, life.Closed("context")
+	}
+	return in.asContext()
+}
+
 // shutDown ends the default streams of a context that nothing holds, waits until
 // its streams' work is done and their events are destroyed, and closes its locals.
 func (c *contextState) shutDown() error {

@@ -43,10 +43,12 @@ type identity struct {
 type ComputeCapability struct{ Major, Minor int }
 
 // String returns the capability as "9.0".
-func (c ComputeCapability) String() string { return Version(c).String() }
+func (c ComputeCapability) String() string { return fmt.Sprintf("%d.%d", c.Major, c.Minor) }
 
 // AtLeast reports whether c is major.minor or newer.
-func (c ComputeCapability) AtLeast(major, minor int) bool { return Version(c).AtLeast(major, minor) }
+func (c ComputeCapability) AtLeast(major, minor int) bool {
+	return c.Major > major || c.Major == major && c.Minor >= minor
+}
 
 func newDevice(m *machine, ordinal int) (*Device, error) {
 	d := &Device{machine: m}

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"cmp"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -10,33 +9,20 @@ import (
 	"github.com/purecuda/purecuda/core/internal/unsupported"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/cthread"
+	"github.com/purecuda/purecuda/loader"
 )
-
-// Version is a CUDA version, such as 13.0.
-type Version struct{ Major, Minor int }
-
-// String returns the version as "13.0".
-func (v Version) String() string { return fmt.Sprintf("%d.%d", v.Major, v.Minor) }
-
-// AtLeast reports whether v is major.minor or newer.
-func (v Version) AtLeast(major, minor int) bool { return v.Compare(Version{major, minor}) >= 0 }
-
-// Compare returns -1 if v is older than w, 0 if they are equal, and otherwise 1.
-func (v Version) Compare(w Version) int {
-	return cmp.Or(cmp.Compare(v.Major, w.Major), cmp.Compare(v.Minor, w.Minor))
-}
 
 // CUDAVersion returns the newest CUDA version that the installed driver
 // supports. It needs no GPU.
-func CUDAVersion() (Version, error) {
+func CUDAVersion() (loader.Version, error) {
 	if cthread.InCallback() {
-		return Version{}, ErrInCallback
+		return loader.Version{}, ErrInCallback
 	}
 	var encoded int32
 	if err := cuda.DriverGetVersion(&encoded); err != nil {
-		return Version{}, err
+		return loader.Version{}, err
 	}
-	return Version{int(encoded / 1000), int(encoded % 1000 / 10)}, nil
+	return loader.Version{Major: int(encoded / 1000), Minor: int(encoded % 1000 / 10)}, nil
 }
 
 // RequireDriver returns nil if the driver supports CUDA major.minor. Otherwise
@@ -78,7 +64,7 @@ func (l *lazy[T]) get(build func() (*T, error)) (*T, error) {
 
 // machine is the initialised driver.
 type machine struct {
-	version Version
+	version loader.Version
 	devices []*Device
 }
 

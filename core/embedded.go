@@ -34,7 +34,8 @@ func LoadEmbedded(dev *Device, code string, kernels ...string) (*Embedded, error
 		return nil, fmt.Errorf("load embedded kernels: %w: %w", ErrInvalidCode, err)
 	}
 	capability := dev.ComputeCapability()
-	images, err = bundle.Choose(images, 10*capability.Major+capability.Minor, bundle.Release(dev.machine.version))
+	driver := dev.machine.version
+	images, err = bundle.Choose(images, 10*capability.Major+capability.Minor, bundle.Release{Major: driver.Major, Minor: driver.Minor})
 	if err != nil {
 		return nil, unsupported.Errorf("load embedded kernels on %v: %v", dev, err)
 	}

@@ -94,10 +94,14 @@ func (c *Context) NewEvent(options *EventOptions) (*Event, error) {
 	return e, nil
 }
 
-// BorrowEvent wraps an event that other code made in c, with the given options.
-// It is never destroyed from here, and must outlive the result. owner may be
+// BorrowEvent wraps an event that other code made in a context, with the given
+// options. It is never destroyed from here, and must outlive the result. owner may be
 // nil; otherwise it is closed once the result is. On failure owner stays open.
-func BorrowEvent(c *Context, handle cuda.Event, options *EventOptions, owner io.Closer) (*Event, error) {
+func BorrowEvent(in DeviceOrContext, handle cuda.Event, options *EventOptions, owner io.Closer) (*Event, error) {
+	c, err := ContextOf(in)
+	if err != nil {
+		return nil, err
+	}
 	if err := c.acquire(); err != nil {
 		return nil, err
 	}

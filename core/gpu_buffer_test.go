@@ -31,7 +31,7 @@ func gpuPinned(t *testing.T, size int) (*core.Buffer[byte], []byte) {
 	var memory unsafe.Pointer
 	require.NoError(t, gpuContext(t).Do(func() error { return cuda.MemHostAlloc(&memory, uint64(size), 0) }))
 	t.Cleanup(func() { assert.NoError(t, gpuContext(t).Do(func() error { return cuda.MemFreeHost(memory) })) })
-	buffer := gputest.Keep(core.Wrap[byte](cuda.DevicePtr(uintptr(memory)), size, nil))(t)
+	buffer := gputest.Keep(core.Borrow[byte](cuda.DevicePtr(uintptr(memory)), size, nil))(t)
 	host, err := buffer.Host()
 	require.NoError(t, err)
 	return buffer, host
@@ -118,8 +118,8 @@ func TestGPUCopiesBetweenKinds(t *testing.T) {
 	last, result := gpuPinned(t, len(data))
 	unpooled := gputest.Keep(core.AllocFrom[byte](stream, dev.UnpooledMemory(), len(data)))(t)
 	assert.Equal(t, core.Placement{Kind: core.PinnedMemory}, first.Placement())
-	assert.Equal(t, core.Placement{Kind: core.DeviceMemory, Device: dev}, gputest.Keep(core.Wrap[byte](unpooled.Ptr(), 1, nil))(t).Placement())
-	ordinary := gputest.Keep(core.Wrap[byte](cuda.DevicePtr(uintptr(unsafe.Pointer(&data[0]))), len(data), nil))(t)
+	assert.Equal(t, core.Placement{Kind: core.DeviceMemory, Device: dev}, gputest.Keep(core.Borrow[byte](unpooled.Ptr(), 1, nil))(t).Placement())
+	ordinary := gputest.Keep(core.Borrow[byte](cuda.DevicePtr(uintptr(unsafe.Pointer(&data[0]))), len(data), nil))(t)
 	assert.Equal(t, core.HostMemory, ordinary.Placement().Kind)
 
 	require.NoError(t, errors.Join(first.CopyFrom(stream, ordinary), unpooled.CopyFrom(stream, first)))

@@ -183,7 +183,11 @@ func (l *Library) Code() *ObjectCode {
 
 // Module returns the driver's module for the library in a context, for code that
 // needs the older kind of handle. It is valid while both are open.
-func (l *Library) Module(c *Context) (cuda.Module, error) {
+func (l *Library) Module(in DeviceOrContext) (cuda.Module, error) {
+	c, err := ContextOf(in)
+	if err != nil {
+		return 0, err
+	}
 	m, err := l.acquire()
 	if err != nil {
 		return 0, err
@@ -303,7 +307,7 @@ func Global[T any](l *Library, dev *Device, name string) (*Buffer[T], error) {
 	}
 	if err == nil {
 		var b *Buffer[T]
-		if b, err = Wrap[T](ptr, size/element, &WrapOptions{Owner: moduleHold{m}, Placement: where}); err == nil {
+		if b, err = Borrow[T](ptr, size/element, &BorrowOptions{Owner: moduleHold{m}, Placement: where}); err == nil {
 			return b, nil
 		}
 	}

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"runtime"
 	"unsafe"
 
 	"github.com/purecuda/purecuda/cuda"
@@ -10,25 +11,29 @@ import (
 // nativeAlignment is what malloc promises, and so what C expects of a void *.
 const nativeAlignment = 16
 
-// BindNative returns a function that calls the C function void fn(void *data)
-// with a copy of data, for [Stream.Callback] or a graph's callback node. Unlike
-// with [Stream.NativeCallback], the caller has nothing to keep valid: the copy
-// lasts as long as the stream or graph needs the function.
+// BindNative returns a function that calls the C function void fn(void *data), for
+// [Stream.Callback] or a graph's callback node. For a zero fn the result is nil.
 //
-// Every call gets the same copy, aligned as by malloc, or null if data is empty.
-// fn may change it, and must not keep its address. For a zero fn the result is nil.
-func BindNative(fn cuda.HostFn, data []byte) func() {
+// An address is passed as it is. The caller keeps what it refers to valid until the
+// last call, and that must not be Go memory.
+//
+// Bytes are copied, and the copy lasts as long as the function. Every call gets the
+// same one, aligned as by malloc, or null if there are none. fn may change it, and
+// must not keep its address.
+func BindNative[D uintptr | []byte](fn cuda.HostFn, data D) func() {
 	if fn == 0 {
 		return nil
 	}
+	address, _ := any(data).(uintptr)
 	var owned *byte
-	if len(data) > 0 {
-		room := make([]byte, len(data)+nativeAlignment)
+	if bytes, _ := any(data).([]byte); len(bytes) > 0 {
+		room := make([]byte, len(bytes)+nativeAlignment)
 		room = room[-uintptr(unsafe.Pointer(&room[0]))%nativeAlignment:]
-		copy(room, data)
-		owned = &room[0]
+		copy(room, bytes)
+		owned, address = &room[0], uintptr(unsafe.Pointer(&room[0]))
 	}
 	return func() {
-		_, _ = ffi.Call(uintptr(fn), uintptr(unsafe.Pointer(owned))) // fails only for a zero fn
+		_, _ = ffi.Call(uintptr(fn), address) // fails only for a zero fn
+		runtime.KeepAlive(owned)
 	}
 }

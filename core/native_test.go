@@ -31,7 +31,7 @@ func checkNativeCallbacks(t *testing.T, stream *core.Stream, pause func() (resum
 	arguments := make(chan uintptr, 2)
 	nativeHook = func(data uintptr) { arguments <- data }
 	resume := pause()
-	require.NoError(t, errors.Join(stream.NativeCallback(fn, 42), stream.Callback(core.BindNative(fn, nil))))
+	require.NoError(t, errors.Join(stream.Callback(core.BindNative(fn, uintptr(42))), stream.Callback(core.BindNative(fn, []byte{}))))
 	assert.Empty(t, arguments, "they wait for the stream")
 	resume()
 	gputest.Sync(t, stream)
@@ -61,7 +61,6 @@ func checkNativeCallbacks(t *testing.T, stream *core.Stream, pause func() (resum
 		assert.Zero(t, data[0])
 	}
 
-	assert.ErrorContains(t, stream.NativeCallback(0, 1), "nil")
 	assert.ErrorContains(t, stream.Callback(core.BindNative(0, []byte{1})), "nil")
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/purecuda/purecuda/internal/code/cxxtype"
 	"github.com/purecuda/purecuda/internal/code/objfile"
 	"github.com/purecuda/purecuda/internal/kargs"
+	"github.com/purecuda/purecuda/loader"
 )
 
 // Param is where a parameter lies among a kernel's parameters, in bytes.
@@ -28,7 +29,7 @@ func (k *Kernel) Params(dev *Device) (params []Param, err error) {
 }
 
 // readParams asks for the parameters in the current context.
-func (f *function) readParams(driver Version) ([]kargs.Param, error) {
+func (f *function) readParams(driver loader.Version) ([]kargs.Param, error) {
 	limit, err := f.paramLimit(driver)
 	if err != nil {
 		return nil, err
@@ -91,7 +92,7 @@ const unknownParams = math.MaxUint64
 
 // paramLimit returns the number of parameters, or unknownParams. Knowing it saves
 // a call that fails, which compute-sanitizer would show as the program's error.
-func (f *function) paramLimit(driver Version) (count uint64, err error) {
+func (f *function) paramLimit(driver loader.Version) (count uint64, err error) {
 	if driver.AtLeast(13, 2) {
 		err = cuda.KernelGetParamCount(f.handle, &count)
 		return count, err

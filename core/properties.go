@@ -1,6 +1,9 @@
 package core
 
-import "github.com/purecuda/purecuda/cuda"
+import (
+	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/loader"
+)
 
 // Properties are a device's limits and abilities, named after the driver's
 // CU_DEVICE_ATTRIBUTE constants. Sizes are in bytes. Those that the driver is too
@@ -181,23 +184,23 @@ func (d *Device) limits() (*Properties, error) { return d.properties.get(d.readP
 
 // attributeSince returns the first CUDA version whose header has the attribute,
 // or zero if every supported one has.
-func attributeSince(attribute cuda.DeviceAttribute) Version {
+func attributeSince(attribute cuda.DeviceAttribute) loader.Version {
 	switch attribute {
 	case cuda.DeviceAttributeD3D12CIGSupported:
-		return Version{12, 5}
+		return loader.Version{Major: 12, Minor: 5}
 	case cuda.DeviceAttributeMemDecompressAlgorithmMask, cuda.DeviceAttributeMemDecompressMaximumLength,
 		cuda.DeviceAttributeGPUPCIDeviceID, cuda.DeviceAttributeGPUPCISubsystemID, cuda.DeviceAttributeHostNUMAMultinodeIPCSupported:
-		return Version{12, 8}
+		return loader.Version{Major: 12, Minor: 8}
 	case cuda.DeviceAttributeVulkanCIGSupported, cuda.DeviceAttributeHostNUMAVirtualMemoryManagementSupported,
 		cuda.DeviceAttributeHostNUMAMemoryPoolsSupported:
-		return Version{12, 9}
+		return loader.Version{Major: 12, Minor: 9}
 	case cuda.DeviceAttributeHostMemoryPoolsSupported, cuda.DeviceAttributeHostVirtualMemoryManagementSupported,
 		cuda.DeviceAttributeHostAllocDMABufSupported, cuda.DeviceAttributeOnlyPartialHostNativeAtomicSupported:
-		return Version{13, 0}
+		return loader.Version{Major: 13, Minor: 0}
 	case cuda.DeviceAttributeAtomicReductionSupported:
-		return Version{13, 1}
+		return loader.Version{Major: 13, Minor: 1}
 	}
-	return Version{}
+	return loader.Version{}
 }
 
 func (d *Device) readProperties() (*Properties, error) {

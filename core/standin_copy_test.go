@@ -130,7 +130,7 @@ func TestStandInCopiesWorkWithLittleOrNoPinnedMemory(t *testing.T) {
 func (r *rig) pinned(size int) (*core.Buffer[byte], []byte) {
 	var memory unsafe.Pointer
 	require.NoError(r.t, r.context(r.dev).Do(func() error { return cuda.MemHostAlloc(&memory, uint64(size), 0) }))
-	buffer := gputest.Keep(core.Wrap[byte](cuda.DevicePtr(uintptr(memory)), size, nil))(r.t)
+	buffer := gputest.Keep(core.Borrow[byte](cuda.DevicePtr(uintptr(memory)), size, nil))(r.t)
 	require.Equal(r.t, core.PinnedMemory, buffer.Placement().Kind)
 	host, err := buffer.Host()
 	require.NoError(r.t, err)

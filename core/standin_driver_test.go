@@ -29,7 +29,7 @@ func startErrors(t *testing.T) []error {
 		failureOf(core.BorrowContext(64, nil)),
 		failureOf(core.BorrowStream(64, nil)),
 		failureOf(core.BorrowKernel(64, nil)),
-		failureOf(core.Wrap[byte](64, 1, nil)),
+		failureOf(core.Borrow[byte](64, 1, nil)),
 	}
 }
 
@@ -70,7 +70,7 @@ func TestRealDriverWithNoDevice(t *testing.T) {
 	}
 	version, err := core.CUDAVersion()
 	require.NoError(t, err)
-	assert.Equal(t, core.Version{Major: 13, Minor: 2}, version)
+	assert.Equal(t, loader.Version{Major: 13, Minor: 2}, version)
 	for _, err := range startErrors(t) {
 		if errors.Is(err, cuda.ErrSystemDriverMismatch) || errors.Is(err, cuda.ErrCompatNotSupportedOnDevice) {
 			testenv.Unsupported(t, "the 13.2 driver library does not suit this kernel module")

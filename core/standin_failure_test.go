@@ -79,9 +79,9 @@ var failingOperations = map[string]func(*rig) func() error{
 		x := r.floats(4)
 		return func() error { return r.discard(x.Clone(r.stream)) }
 	},
-	"Wrap": func(r *rig) func() error {
+	"Borrow": func(r *rig) func() error {
 		x := r.floats(4)
-		return func() error { return r.discard(core.Wrap[byte](x.Ptr(), 4, &core.WrapOptions{Stream: r.stream})) }
+		return func() error { return r.discard(core.Borrow[byte](x.Ptr(), 4, &core.BorrowOptions{Stream: r.stream})) }
 	},
 	"CopyToHost": func(r *rig) func() error {
 		x := r.floats(4)

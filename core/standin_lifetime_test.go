@@ -96,7 +96,7 @@ func TestStandInBufferIsFreedInItsStreamsOrder(t *testing.T) {
 		assert.Zero(t, used())
 
 		var owner countingOwner
-		wrapped := gputest.Keep(core.Wrap[byte](r.floats(1).Ptr(), 4, &core.WrapOptions{Owner: &owner, Stream: user}))(t)
+		wrapped := gputest.Keep(core.Borrow[byte](r.floats(1).Ptr(), 4, &core.BorrowOptions{Owner: &owner, Stream: user}))(t)
 		resume = r.stall(user)
 		closed := inBackground(wrapped.Close)
 		r.stillWaiting(closed)

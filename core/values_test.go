@@ -22,7 +22,6 @@ func TestZeroValues(t *testing.T) {
 	apitest.Check[core.MemoryKind](t, nil, apitest.Options{})
 	apitest.Check[core.ObjectCode](t, nil, apitest.Options{})
 	apitest.Check[core.Properties](t, nil, apitest.Options{})
-	apitest.Check[core.Version](t, nil, apitest.Options{})
 }
 
 func FuzzFormatText(f *testing.F) {

@@ -98,7 +98,7 @@ type allocation struct {
 func (g *Graph) adoptAllocation(s *spec) error {
 	p := s.params.Alloc()
 	a := &allocation{family: g.family, ptr: p.Dptr}
-	buffer, err := core.Wrap[byte](p.Dptr, int(p.Bytesize), &core.WrapOptions{Owner: a, Placement: s.placement})
+	buffer, err := core.Borrow[byte](p.Dptr, int(p.Bytesize), &core.BorrowOptions{Owner: a, Placement: s.placement})
 	if err != nil {
 		return err
 	}

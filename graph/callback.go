@@ -15,7 +15,7 @@ type CallbackParams struct {
 	// Func runs on every launch, under the rules of [core.Stream.Callback]. Its
 	// panic is reported by the stream of the latest launch that includes it.
 	Func func()
-	// Native is called with Data, as by [core.Stream.NativeCallback].
+	// Native is called with Data, an address, as by [core.BindNative].
 	Native cuda.HostFn
 	Data   uintptr
 }

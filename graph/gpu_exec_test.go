@@ -213,7 +213,7 @@ func TestGPUGreenContext(t *testing.T) {
 				return errors.Join(x.Fill(stream, 1), r.digit(x, 2)(b), y.CopyFrom(stream, x))
 			}, nil))(t)
 		} else {
-			g = gputest.Keep(graph.NewInContext(green))(t)
+			g = gputest.Keep(graph.New(green))(t)
 			fill := must(g.AddFill(graph.FillParams{Dst: x, Value: 1, ElementSize: 4}))(t)
 			must(g.AddCopy(graph.CopyParams{Dst: y, Src: x}, must(g.AddKernel(r.call("digit", x, uint32(2)), fill))(t)))(t)
 		}

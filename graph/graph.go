@@ -25,18 +25,13 @@ type Graph struct {
 	kept     life.Holds // what it uses through no one node
 }
 
-// New returns an empty graph whose nodes run on dev unless they name another
-// context. The caller closes it.
-func New(dev *core.Device) (*Graph, error) {
-	ctx, err := dev.Context()
+// New returns an empty graph whose nodes run on a device, or in a context, which the
+// graph keeps alive, unless they name another. The caller closes it.
+func New(in core.DeviceOrContext) (*Graph, error) {
+	ctx, err := core.ContextOf(in)
 	if err != nil {
 		return nil, err
 	}
-	return NewInContext(ctx)
-}
-
-// NewInContext is [New] for a green or borrowed context, which the graph keeps alive.
-func NewInContext(ctx *core.Context) (*Graph, error) {
 	g, err := newRoot(ctx)
 	if err != nil {
 		return nil, err

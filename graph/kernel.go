@@ -73,7 +73,7 @@ func (n KernelNode) SetParams(p KernelParams) error {
 			return err
 		}
 		// Attributes are set after the rest, when it is too late to refuse them.
-		trial, err := NewInContext(s.ctx)
+		trial, err := New(s.ctx)
 		if err != nil {
 			return err
 		}

@@ -174,7 +174,7 @@ func (r *rig) watched(values ...uint32) *watched {
 	r.t.Helper()
 	w := &watched{memory: must(core.Upload(r.stream, values))(r.t), freed: make(chan struct{})}
 	gputest.Sync(r.t, r.stream)
-	w.Buffer = gputest.Keep(core.Wrap[uint32](w.memory.Ptr(), len(values), &core.WrapOptions{
+	w.Buffer = gputest.Keep(core.Borrow[uint32](w.memory.Ptr(), len(values), &core.BorrowOptions{
 		Placement: w.memory.Placement(),
 		Owner:     closerFunc(func() error { defer close(w.freed); return w.memory.Close() }),
 	}))(r.t)

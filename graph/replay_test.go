@@ -41,7 +41,7 @@ func checkCallbacksOnEveryLaunch(r *rig) {
 		return errors.Join(
 			r.stream.Callback(func() { calls.Add(1) }),
 			r.stream.Callback(core.BindNative(cuda.HostFn(addPointee.Addr()), []byte{1})),
-			r.stream.NativeCallback(byValue, 10))
+			r.stream.Callback(core.BindNative(byValue, uintptr(10))))
 	})
 	node := must(g.AddCallback(graph.CallbackParams{Native: byValue, Data: 100}))(t)
 	assert.Equal(t, graph.CallbackParams{Native: byValue, Data: 100}, must(node.Params())(t))

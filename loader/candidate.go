@@ -168,7 +168,7 @@ func (s *search) version(e *entry, c candidate, name fileName) Version {
 func builtinsVersion(path string) Version {
 	_, digits, ok := strings.Cut(strings.TrimSuffix(filepath.Base(path), ".dll"), "64_")
 	if _, err := strconv.Atoi(digits); ok && err == nil && len(digits) > 2 {
-		return parseVersion(digits[:2] + "." + digits[2:])
+		return ParseVersion(digits[:2] + "." + digits[2:])
 	}
 	return versionInName(path)
 }

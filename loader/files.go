@@ -91,7 +91,7 @@ func (f *files) expand(dir, pattern string) []string {
 
 // versionInName reads the version that ends a name such as "cuda-12.9" or "python3.13".
 func versionInName(name string) Version {
-	return parseVersion(strings.TrimLeft(name[len(strings.TrimRight(name, "0123456789.")):], "."))
+	return ParseVersion(strings.TrimLeft(name[len(strings.TrimRight(name, "0123456789.")):], "."))
 }
 
 // readStart returns up to limit bytes from the start of a regular file.

@@ -128,7 +128,7 @@ func wheelPackages(names []string, layout int) map[string]Version {
 		name, for13 := strings.CutSuffix(name, "_cu13")
 		name, nvidia := strings.CutPrefix(name, "nvidia_")
 		if for13 || layout == cuda12 && for12 || layout == cuda13 && nvidia && !for12 {
-			versions[packageKey(name)] = parseVersion(version)
+			versions[packageKey(name)] = ParseVersion(version)
 		}
 	}
 	return versions
@@ -142,7 +142,7 @@ func condaPackages(names []string) map[string]Version {
 		if len(fields) < 3 || fields[0] == "gdb" { // not cuda-gdb
 			continue
 		}
-		key, version := packageKey(strings.Join(fields[:len(fields)-2], "-")), parseVersion(fields[len(fields)-2])
+		key, version := packageKey(strings.Join(fields[:len(fields)-2], "-")), ParseVersion(fields[len(fields)-2])
 		if version.Compare(versions[key]) > 0 {
 			versions[key] = version
 		}
@@ -156,7 +156,7 @@ func toolkitPackages(text string) map[string]Version {
 	_ = json.Unmarshal([]byte(text), &records) // without it, versions come from elsewhere
 	versions := map[string]Version{}
 	for name, record := range records {
-		versions[packageKey(name)] = parseVersion(record.Version)
+		versions[packageKey(name)] = ParseVersion(record.Version)
 	}
 	return versions
 }

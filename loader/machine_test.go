@@ -136,7 +136,7 @@ func (m *machine) driver(dir, release string) {
 
 // compiler lays out NVRTC, nvJitLink, cudart and the headers of a release such as "13.0".
 func (m *machine) compiler(lib, include, release string) {
-	v := parseVersion(release)
+	v := ParseVersion(release)
 	m.add(lib, fmt.Sprintf("libnvrtc.so.%d=libnvrtc.so.%s.88 libnvrtc-builtins.so.%[2]s=libnvrtc-builtins.so.%[2]s.88 "+
 		"libnvJitLink.so.%[1]d=libnvJitLink.so.%[2]s.88 libcudart.so.%[1]d=libcudart.so.%[2]s.96 libcudadevrt.a", v.Major, release))
 	m.headers(include, v)

@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// A Version is a release number: 13.2.51 for a part of a toolkit, 580.65.06 for
-// a driver. The zero Version means unknown.
+// A Version is a release number: 13.0 for CUDA, 13.2.51 for a part of a toolkit,
+// 580.65.06 for a driver. The zero Version means unknown.
 type Version struct {
 	Major, Minor, Patch int
 }
@@ -20,6 +20,9 @@ func (v Version) IsZero() bool { return v == Version{} }
 func (v Version) Compare(w Version) int {
 	return cmp.Or(cmp.Compare(v.Major, w.Major), cmp.Compare(v.Minor, w.Minor), cmp.Compare(v.Patch, w.Patch))
 }
+
+// AtLeast reports whether v is major.minor or newer.
+func (v Version) AtLeast(major, minor int) bool { return v.Compare(Version{major, minor, 0}) >= 0 }
 
 // String returns the version as NVIDIA writes it, without a Patch of zero, or "unknown".
 func (v Version) String() string {
@@ -45,9 +48,9 @@ func sameRelease(v, w Version) bool {
 	return v.IsZero() || w.IsZero() || v.Major == w.Major && v.Minor == w.Minor
 }
 
-// parseVersion reads the first three numbers of text such as "13.2.51.post1".
-// A lone number is a library's ABI, not a release, and gives the zero Version.
-func parseVersion(text string) Version {
+// ParseVersion reads the first three numbers of text such as "13.2.51.post1".
+// With fewer than two the result is zero: a lone number is a library's ABI.
+func ParseVersion(text string) Version {
 	var numbers [3]int
 	count := 0
 	for field := range strings.SplitSeq(text, ".") {

@@ -35,14 +35,14 @@ func FuzzRecords(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		seesSystemSites(text)
-		versions := []Version{parseVersion(text), versionInName(text), builtinsVersion(text)}
+		versions := []Version{ParseVersion(text), versionInName(text), builtinsVersion(text)}
 		for _, packages := range []map[string]Version{wheelPackages([]string{text}, cuda12), condaPackages([]string{text}), toolkitPackages(text)} {
 			for _, v := range packages {
 				versions = append(versions, v)
 			}
 		}
 		for _, v := range versions {
-			require.Equal(t, v, parseVersion(v.String()))
+			require.Equal(t, v, ParseVersion(v.String()))
 		}
 	})
 }

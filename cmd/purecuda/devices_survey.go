@@ -14,13 +14,13 @@ import (
 )
 
 type devicesReport struct {
-	FormatVersion int                             `json:"format_version"`
-	Time          time.Time                       `json:"time"`
-	Source        loader.Name                     `json:"source"` // whose indexes the devices have
-	DriverVersion system.Optional[system.Version] `json:"driver_version"`
-	CUDAVersion   system.Optional[string]         `json:"cuda_version"`
-	Devices       []deviceEntry                   `json:"devices"`
-	Warnings      []string                        `json:"warnings,omitempty"`
+	FormatVersion int                     `json:"format_version"`
+	Time          time.Time               `json:"time"`
+	Source        loader.Name             `json:"source"` // whose indexes the devices have
+	DriverVersion system.Optional[string] `json:"driver_version"`
+	CUDAVersion   system.Optional[string] `json:"cuda_version"`
+	Devices       []deviceEntry           `json:"devices"`
+	Warnings      []string                `json:"warnings,omitempty"`
 }
 
 type deviceEntry struct {
@@ -61,7 +61,7 @@ func surveyDevices() (*devicesReport, error) {
 			r.Warnings = append(r.Warnings, err.Error())
 		}
 		version, err := system.DriverVersion()
-		r.DriverVersion = reading(version, r.worked("driver", err))
+		r.DriverVersion = reading(version.String(), r.worked("driver", err))
 		for _, gpu := range gpus {
 			r.addFromNVML(gpu)
 		}

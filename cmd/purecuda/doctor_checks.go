@@ -50,7 +50,7 @@ var computeLibraries = []struct {
 // examine runs every check that earlier ones leave possible.
 func (d *doctor) examine(ctx context.Context) {
 	var (
-		driver  core.Version
+		driver  loader.Version
 		devices []*core.Device
 	)
 	if d.checkPart(partID{loader.KindLibrary, loader.CUDA}, "") {
@@ -117,7 +117,7 @@ func (d *doctor) checkPart(id partID, purpose string) bool {
 }
 
 // checkDriver returns as much as the driver can tell.
-func (d *doctor) checkDriver() (core.Version, []*core.Device) {
+func (d *doctor) checkDriver() (loader.Version, []*core.Device) {
 	version, err := core.CUDAVersion()
 	if err != nil {
 		d.record(failure("driver", err, repairDriver))
@@ -153,7 +153,7 @@ func checkDevice(dev *core.Device) check {
 }
 
 // checkVersions compares the compiler with the driver.
-func checkVersions(driver core.Version) check {
+func checkVersions(driver loader.Version) check {
 	var major, minor int32
 	if err := nvrtc.Version(&major, &minor); err != nil {
 		return failure("versions", err, oneToolkit)

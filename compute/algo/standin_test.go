@@ -36,8 +36,8 @@ func TestMistakesAreRefusedBeforeAnyWork(t *testing.T) {
 	second, err := core.GetDevice(1)
 	require.NoError(t, err)
 	elsewhere := alloc[int32](rigOn(t, gputest.Keep(second.NewStream(nil))(t)), 12)
-	host := gputest.Keep(core.Wrap[int32](0x1000, 12, &core.WrapOptions{Placement: core.Placement{Kind: core.HostMemory}}))(t)
-	huge := gputest.Keep(core.Wrap[uint8](1<<60, 1<<31+1, &core.WrapOptions{Placement: x.Placement()}))(t)
+	host := gputest.Keep(core.Borrow[int32](0x1000, 12, &core.BorrowOptions{Placement: core.Placement{Kind: core.HostMemory}}))(t)
+	huge := gputest.Keep(core.Borrow[uint8](1<<60, 1<<31+1, &core.BorrowOptions{Placement: x.Placement()}))(t)
 	closed, closedStream := alloc[int32](r, 12), gputest.Stream(t)
 	require.NoError(t, errors.Join(closed.Close(), closedStream.Close()))
 

@@ -10,5 +10,5 @@
 // Its CPU threads keep running throughout, until they make a CUDA call.
 //
 // The first call initializes the caller's CUDA driver, as restoring needs, but
-// creates no context. Calls block until the driver is done and cannot be cancelled.
+// creates no context. Calls other than Lock block until the driver is done.
 package checkpoint

@@ -1,6 +1,7 @@
 package checkpoint_test
 
 import (
+	"context"
 	"errors"
 	"log"
 	"os/exec"
@@ -21,7 +22,9 @@ func ExampleProcess() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	if err := p.Lock(10 * time.Second); err != nil {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	if err := p.Lock(ctx); err != nil {
 		log.Fatal(err)
 	}
 	if err := p.Checkpoint(); err != nil {

@@ -117,7 +117,7 @@ func checkpointAndRestore(t *testing.T, mapping checkpoint.Mapping) {
 	listed := onGPU(p)
 	t.Logf("process %d has restore thread %d; NVML lists it: %v", p.PID(), thread, listed)
 
-	within(t, "lock", func() error { return p.Lock(10 * time.Second) })
+	within(t, "lock", func() error { return p.Lock(t.Context()) })
 	expect(checkpoint.Locked)
 	within(t, "checkpoint", p.Checkpoint)
 	expect(checkpoint.Checkpointed)

@@ -73,21 +73,49 @@ func (p *Process) RestoreThreadID() (int, error) {
 }
 
 // Lock makes a [Running] process's further CUDA calls block, and waits for its GPU
-// work to finish. If that takes longer than timeout, the process keeps running and
-// the error matches [context.DeadlineExceeded]. Zero means no limit; any other
-// timeout is rounded up to milliseconds, and can be 49 days at most.
-func (p *Process) Lock(timeout time.Duration) error {
-	if timeout < 0 || timeout > math.MaxUint32*time.Millisecond {
-		return fmt.Errorf("a time-out of %v is not from 0 to 49 days: %w", timeout, cuda.ErrInvalidValue)
+// work to finish. If ctx's deadline comes first, the process keeps running and the
+// error matches [context.DeadlineExceeded].
+//
+// The driver knows deadlines but cannot be interrupted. If ctx is cancelled, Lock
+// returns at once, and unlocks the process in the background when the driver is done.
+func (p *Process) Lock(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return fmt.Errorf("cannot lock process %d: %w", p.PID(), err)
 	}
-	args := cuda.CheckpointLockArgs{TimeoutMs: uint32((timeout + time.Millisecond - 1) / time.Millisecond)}
-	return p.step("lock", Running, func() error {
-		err := cuda.CheckpointProcessLock(p.pid, &args)
-		if errors.Is(err, cuda.ErrNotReady) {
-			return fmt.Errorf("it is still busy after %v, and keeps running: %w (%w)", timeout, context.DeadlineExceeded, err)
+	result, abandoned := make(chan error), make(chan struct{})
+	go func() {
+		err := p.step("lock", Running, func() error { return p.lockBy(ctx) })
+		select {
+		case result <- err:
+		case <-abandoned:
+			if err == nil {
+				life.Warn(p.Unlock())
+			}
 		}
+	}()
+	select {
+	case err := <-result:
 		return err
-	})
+	case <-ctx.Done():
+	}
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return <-result // the driver gives up now too
+	}
+	close(abandoned)
+	return fmt.Errorf("cannot lock process %d: %w", p.PID(), ctx.Err())
+}
+
+// lockBy gives the driver until ctx's deadline.
+func (p *Process) lockBy(ctx context.Context) error {
+	var args cuda.CheckpointLockArgs // whose zero time-out is none
+	if deadline, ok := ctx.Deadline(); ok {
+		args.TimeoutMs = uint32(min(max(time.Until(deadline).Milliseconds()+1, 1), math.MaxUint32))
+	}
+	err := cuda.CheckpointProcessLock(p.pid, &args)
+	if errors.Is(err, cuda.ErrNotReady) {
+		return fmt.Errorf("it is still busy, and keeps running: %w (%w)", context.DeadlineExceeded, err)
+	}
+	return err
 }
 
 // Checkpoint copies a [Locked] process's GPU memory into its host memory, which

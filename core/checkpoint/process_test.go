@@ -3,6 +3,7 @@ package checkpoint_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"os"
 	"runtime"
@@ -43,7 +44,7 @@ func assertState(t *testing.T, p *checkpoint.Process, want checkpoint.State) {
 func everyCall(p *checkpoint.Process) []error {
 	_, stateErr := p.State()
 	_, threadErr := p.RestoreThreadID()
-	return []error{stateErr, threadErr, p.Lock(0), p.Checkpoint(), p.Restore(nil), p.Unlock()}
+	return []error{stateErr, threadErr, p.Lock(context.Background()), p.Checkpoint(), p.Restore(nil), p.Unlock()}
 }
 
 func lastDetail(d *standin.Driver, function string) string {
@@ -66,7 +67,7 @@ func TestCycle(t *testing.T) {
 	assert.ErrorIs(t, err, cuda.ErrIllegalState)
 	assert.ErrorContains(t, err, "cannot checkpoint process 5000000: it is running, not locked")
 
-	require.NoError(t, p.Lock(0))
+	require.NoError(t, p.Lock(t.Context()))
 	assertState(t, p, checkpoint.Locked)
 	require.NoError(t, p.Checkpoint())
 	assertState(t, p, checkpoint.Checkpointed)
@@ -91,21 +92,55 @@ func TestLockTimeout(t *testing.T) {
 		return
 	}
 	p := process(t, imaginary)
-	for _, timeout := range []time.Duration{-1, math.MaxUint32*time.Millisecond + 1, math.MaxInt64} {
-		assert.ErrorIs(t, p.Lock(timeout), cuda.ErrInvalidValue, timeout)
-	}
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	assert.ErrorIs(t, p.Lock(ended), context.Canceled)
 	assert.Empty(t, d.Calls())
-	for timeout, want := range map[time.Duration]string{
-		0: "0", 1: "1", 1500 * time.Microsecond: "2", time.Minute: "60000", math.MaxUint32 * time.Millisecond: "4294967295",
-	} {
-		require.NoError(t, p.Lock(timeout))
-		assert.Equal(t, "pid=5000000 timeout="+want, lastDetail(d, "cuCheckpointProcessLock"))
-		require.NoError(t, p.Unlock())
+
+	timeoutFor := func(ctx context.Context) (milliseconds int64) {
+		require.NoError(t, p.Lock(ctx))
+		_, err := fmt.Sscanf(lastDetail(d, "cuCheckpointProcessLock"), "pid=5000000 timeout=%d", &milliseconds)
+		require.NoError(t, errors.Join(err, p.Unlock()))
+		return milliseconds
+	}
+	assert.Zero(t, timeoutFor(t.Context()))
+	for timeout, want := range map[time.Duration]int64{time.Hour: 3600e3, math.MaxInt64: math.MaxUint32} {
+		ctx, cancel := context.WithTimeout(t.Context(), timeout)
+		assert.InDelta(t, want, timeoutFor(ctx), 60e3)
+		cancel()
 	}
 	d.Fail("cuCheckpointProcessLock", cuda.ErrNotReady)
-	err := p.Lock(time.Second)
+	err := p.Lock(t.Context())
 	assert.ErrorIs(t, err, context.DeadlineExceeded)
-	assert.ErrorContains(t, err, "still busy after 1s")
+	assert.ErrorContains(t, err, "still busy")
+}
+
+// slowDeadline runs a function when it is asked for its deadline, which Lock does
+// just before it calls the driver.
+type slowDeadline struct {
+	context.Context
+	first func()
+}
+
+func (s slowDeadline) Deadline() (time.Time, bool) {
+	s.first()
+	return s.Context.Deadline()
+}
+
+func TestACancelledLockIsUndone(t *testing.T) {
+	d := standin.Start(t, standin.Options{})
+	if d == nil {
+		return
+	}
+	p, returned := process(t, imaginary), make(chan struct{})
+	ctx, cancel := context.WithCancel(t.Context())
+	err := p.Lock(slowDeadline{ctx, func() { cancel(); <-returned }})
+	close(returned)
+	assert.ErrorIs(t, err, context.Canceled)
+	require.Eventually(t, func() bool {
+		state, _ := p.State()
+		return d.Count("cuCheckpointProcessUnlock") == 1 && state == checkpoint.Running
+	}, time.Minute, time.Millisecond)
 }
 
 func TestDriverWithoutCheckpoints(t *testing.T) {
@@ -129,7 +164,7 @@ func TestDriverWithoutCheckpoints(t *testing.T) {
 		}
 		for _, status := range []cuda.Result{cuda.ErrNotSupported, cuda.ErrNotFound} {
 			d.Fail("cuCheckpointProcessLock", status)
-			check(t, process(t, imaginary).Lock(0))
+			check(t, process(t, imaginary).Lock(t.Context()))
 		}
 	})
 	t.Run("absent", func(t *testing.T) {
@@ -150,7 +185,7 @@ func TestWhichProcessIsNotInitialized(t *testing.T) {
 	}
 	p := process(t, math.MaxInt32)
 	d.Fail("cuInit", cuda.ErrSystemDriverMismatch)
-	assert.ErrorIs(t, p.Lock(0), cuda.ErrSystemDriverMismatch)
+	assert.ErrorIs(t, p.Lock(t.Context()), cuda.ErrSystemDriverMismatch)
 	for _, err := range everyCall(p) {
 		assert.ErrorIs(t, err, cuda.ErrNotInitialized)
 		assert.ErrorContains(t, err, "has not initialized CUDA")
@@ -170,7 +205,7 @@ func TestMappingIsCheckedFirst(t *testing.T) {
 	}
 	a, b, c, foreign := gpu("01"), gpu("02"), gpu("f0"), gpu("77")
 	p := process(t, imaginary)
-	require.NoError(t, p.Lock(0))
+	require.NoError(t, p.Lock(t.Context()))
 	require.NoError(t, p.Checkpoint())
 
 	for message, mapping := range map[string]checkpoint.Mapping{
@@ -203,7 +238,7 @@ func TestMappingWithoutNVML(t *testing.T) {
 		return
 	}
 	p := process(t, imaginary)
-	require.NoError(t, errors.Join(p.Lock(0), p.Checkpoint(), p.Restore(checkpoint.Mapping{{15: 1}: {15: 2}})))
+	require.NoError(t, errors.Join(p.Lock(t.Context()), p.Checkpoint(), p.Restore(checkpoint.Mapping{{15: 1}: {15: 2}})))
 	assert.Equal(t, "pid=5000000 01>02", lastDetail(d, "cuCheckpointProcessRestore"))
 }
 

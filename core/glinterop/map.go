@@ -41,7 +41,7 @@ func Map[T any](stream *core.Stream, r *Resource) (*core.Buffer[T], error) {
 			return nil, fmt.Errorf("its %d bytes are not a whole number of %v, which has %d", size, reflect.TypeFor[T](), element)
 		}
 		where := core.Placement{Kind: core.DeviceMemory, Device: r.dev}
-		return core.Wrap[T](ptr, int(size)/element, &core.WrapOptions{Owner: loan, Placement: where})
+		return core.Borrow[T](ptr, int(size)/element, &core.BorrowOptions{Owner: loan, Placement: where})
 	})
 }
 

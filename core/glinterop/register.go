@@ -72,7 +72,7 @@ func (o *Options) flags(image bool) (uint32, error) {
 // RegisterBuffer shares the OpenGL buffer object with the given name, which
 // already has its storage, with a context. The caller closes the result. It needs
 // the OpenGL context current, and is too slow to repeat for every frame.
-func RegisterBuffer(in *core.Context, name uint32, options *Options) (*Resource, error) {
+func RegisterBuffer(in core.DeviceOrContext, name uint32, options *Options) (*Resource, error) {
 	return register(in, object{name: name}, options, func(handle *cuda.GraphicsResource, flags uint32) error {
 		return cuda.GraphicsGLRegisterBuffer(handle, name, flags)
 	})
@@ -81,7 +81,7 @@ func RegisterBuffer(in *core.Context, name uint32, options *Options) (*Resource,
 // RegisterImage is [RegisterBuffer] for a texture or a renderbuffer. It has 1, 2
 // or 4 channels of 8, 16 or 32 bits, as GL_RGBA8 and GL_R32F do, and is not
 // multisampled.
-func RegisterImage(in *core.Context, name uint32, target Target, options *Options) (*Resource, error) {
+func RegisterImage(in core.DeviceOrContext, name uint32, target Target, options *Options) (*Resource, error) {
 	switch target {
 	case Texture2D, Texture3D, TextureRectangle, TextureCubeMap, Texture2DArray, Renderbuffer:
 	default:
@@ -105,7 +105,7 @@ func (o object) String() string {
 	return fmt.Sprint("OpenGL buffer ", o.name)
 }
 
-func register(in *core.Context, what object, options *Options, call func(*cuda.GraphicsResource, uint32) error) (*Resource, error) {
+func register(in core.DeviceOrContext, what object, options *Options, call func(*cuda.GraphicsResource, uint32) error) (*Resource, error) {
 	flags, err := options.flags(what.image)
 	if err == nil && what.name == 0 {
 		err = errors.New("the name 0 stands for no object")
@@ -113,10 +113,14 @@ func register(in *core.Context, what object, options *Options, call func(*cuda.G
 	if err != nil {
 		return nil, fmt.Errorf("register %v: %w", what, err)
 	}
+	c, err := core.ContextOf(in)
+	if err != nil {
+		return nil, err
+	}
 	var holds life.Holds
 	defer holds.Release()
-	r := &Resource{object: what, dev: in.Device(), thread: cthread.ID()}
-	if r.driver, err = bridge.HoldContext(&holds, in); err != nil {
+	r := &Resource{object: what, dev: c.Device(), thread: cthread.ID()}
+	if r.driver, err = bridge.HoldContext(&holds, c); err != nil {
 		return nil, err
 	}
 	if err := r.driver.Create(

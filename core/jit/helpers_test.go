@@ -115,7 +115,7 @@ func atLeast(t testing.TB, name loader.Name, major, minor int) bool {
 	if err != nil {
 		testenv.Missing(t, "%v", err)
 	}
-	return lib.Location().Version.Compare(loader.Version{Major: major, Minor: minor}) >= 0
+	return lib.Location().Version.AtLeast(major, minor)
 }
 
 // forSM90 fills in the architecture, unless o has one.

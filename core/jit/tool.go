@@ -37,7 +37,7 @@ func (t *tool) String() string { return fmt.Sprintf("%s %v", t.Name, t.Version) 
 
 // before reports whether t is known to be older than a release.
 func (t *tool) before(major, minor int) bool {
-	return !t.Version.IsZero() && t.Version.Compare(loader.Version{Major: major, Minor: minor}) < 0
+	return !t.Version.IsZero() && !t.Version.AtLeast(major, minor)
 }
 
 // identify tells one build of a part of the toolkit from another without reading

@@ -14,6 +14,7 @@ import (
 	"github.com/purecuda/purecuda/internal/life"
 	"github.com/purecuda/purecuda/internal/option"
 	"github.com/purecuda/purecuda/internal/order"
+	"github.com/purecuda/purecuda/loader"
 )
 
 // SourceOrder says when a copy may read its source.
@@ -30,7 +31,7 @@ const (
 	AnyTime
 )
 
-// CopyOptions tunes [Copy] and [CopyBatch]. All but [DuringCall] are hints, which
+// CopyOptions tunes [CopyBatch]. All but [DuringCall] are hints, which
 // are dropped where the driver cannot take them: before CUDA 12.8, on the legacy
 // stream, and in a graph capture. DuringCall there gives an error that matches
 // [errors.ErrUnsupported] or [core.ErrCapturing].
@@ -63,11 +64,6 @@ type Transfer struct {
 	Dst, Src core.Memory
 	// Options, if not nil, replace those of the batch for this copy.
 	Options *CopyOptions
-}
-
-// Copy is dst.CopyFrom(stream, src) with options.
-func Copy[T any](stream *core.Stream, dst, src *core.Buffer[T], options *CopyOptions) error {
-	return CopyBatch(stream, []Transfer{{Dst: dst, Src: src}}, options)
 }
 
 var errBatchInCapture = bridge.NotCapturable("reading a copy's source during the call", "use InStreamOrder")
@@ -189,7 +185,7 @@ func (p *copyPlan) checkOverlap() error {
 	return nil
 }
 
-func (p *copyPlan) run(stream cuda.Stream, version core.Version) error {
+func (p *copyPlan) run(stream cuda.Stream, version loader.Version) error {
 	a, n := p.attributes, uint64(len(p.sizes))
 	switch {
 	case n == 1 && version.AtLeast(13, 2):

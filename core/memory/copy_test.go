@@ -49,13 +49,13 @@ func TestGPUCopyOptions(t *testing.T) {
 	for i, order := range []memory.SourceOrder{memory.InStreamOrder, memory.DuringCall, memory.AnyTime} {
 		gputest.Sync(t, s)
 		copy(host, ramp(i, len(host)))
-		require.NoError(t, memory.Copy(s, dst, src, &memory.CopyOptions{SourceOrder: order, OverlapCompute: i == 0}), order)
+		require.NoError(t, memory.CopyBatch(s, []memory.Transfer{{Dst: dst, Src: src}}, &memory.CopyOptions{SourceOrder: order, OverlapCompute: i == 0}), order)
 		if order == memory.DuringCall {
 			clear(host)
 		}
 		assertRamp(t, s, dst, i)
 	}
-	assert.ErrorIs(t, memory.Copy(s.Context().LegacyStream(), dst, src, &memory.CopyOptions{SourceOrder: memory.DuringCall}), errors.ErrUnsupported)
+	assert.ErrorIs(t, memory.CopyBatch(s.Context().LegacyStream(), []memory.Transfer{{Dst: dst, Src: src}}, &memory.CopyOptions{SourceOrder: memory.DuringCall}), errors.ErrUnsupported)
 }
 
 func TestGPUCopyBatchInACapture(t *testing.T) {
@@ -86,7 +86,7 @@ func TestCopyUsesWhatTheDriverHas(t *testing.T) {
 			s := gputest.Stream(t)
 			b := keep(core.Upload(s, ramp(0, 8)))(t)
 			at := func(i int) *core.Buffer[int32] { return must(b.Slice(i, i+1))(t) }
-			require.NoError(t, memory.Copy(s, at(0), at(7), nil))
+			require.NoError(t, memory.CopyBatch(s, []memory.Transfer{{Dst: at(0), Src: at(7)}}, nil))
 			require.NoError(t, memory.CopyBatch(s, []memory.Transfer{
 				{Dst: at(1), Src: at(6)}, {Dst: at(2), Src: at(6)},
 				{Dst: at(3), Src: at(5), Options: &memory.CopyOptions{SourceOrder: memory.AnyTime, DestinationHint: memory.NearDevice(s.Device())}},
@@ -99,7 +99,7 @@ func TestCopyUsesWhatTheDriverHas(t *testing.T) {
 			require.Equal(t, want, symbols)
 			assert.Equal(t, []int32{7, 6, 6, 5, 4, 5, 6, 7}, gputest.Download(t, s, b))
 
-			err := memory.Copy(s, at(0), at(1), &memory.CopyOptions{SourceOrder: memory.DuringCall})
+			err := memory.CopyBatch(s, []memory.Transfer{{Dst: at(0), Src: at(1)}}, &memory.CopyOptions{SourceOrder: memory.DuringCall})
 			if version < 12080 {
 				assert.ErrorIs(t, err, errors.ErrUnsupported)
 				return

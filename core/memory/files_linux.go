@@ -1,8 +1,8 @@
 package memory
 
 import (
+	"cmp"
 	"errors"
-	"net"
 	"os"
 	"runtime"
 
@@ -31,7 +31,7 @@ func duplicate(f *os.File) (second *os.File, err error) {
 	return second, err
 }
 
-func isStream(conn *net.UnixConn) (bool, error) {
+func isStream(conn Socket) (bool, error) {
 	raw, err := conn.SyscallConn()
 	if err != nil {
 		return false, err
@@ -42,7 +42,7 @@ func isStream(conn *net.UnixConn) (bool, error) {
 }
 
 // sendWithFiles sends the files, which stay open meanwhile, and some of data.
-func sendWithFiles(conn *net.UnixConn, data []byte, files []*os.File) (n int, err error) {
+func sendWithFiles(conn Socket, data []byte, files []*os.File) (n int, err error) {
 	defer runtime.KeepAlive(files)
 	var fds []int
 	for _, f := range files {
@@ -58,7 +58,6 @@ func sendWithFiles(conn *net.UnixConn, data []byte, files []*os.File) (n int, er
 	if err != nil {
 		return 0, err
 	}
-	// UnixConn.WriteMsgUnix refuses a connected datagram socket.
 	failed := raw.Write(func(fd uintptr) bool {
 		for err = unix.EINTR; errors.Is(err, unix.EINTR); {
 			n, err = unix.SendmsgN(int(fd), data, rights, nil, unix.MSG_NOSIGNAL)
@@ -72,10 +71,20 @@ func sendWithFiles(conn *net.UnixConn, data []byte, files []*os.File) (n int, er
 }
 
 // receiveWithFiles reads once. The caller closes the files, even after an error.
-func receiveWithFiles(conn *net.UnixConn, data []byte) (n int, files []*os.File, err error) {
+func receiveWithFiles(conn Socket, data []byte) (n int, files []*os.File, err error) {
 	control := make([]byte, unix.CmsgSpace(4*MaxChunks)+512) // with room for credentials
-	n, controlSize, flags, _, err := conn.ReadMsgUnix(data, control)
+	raw, err := conn.SyscallConn()
 	if err != nil {
+		return 0, nil, err
+	}
+	var controlSize, flags int
+	failed := raw.Read(func(fd uintptr) bool {
+		for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+			n, controlSize, flags, _, err = unix.Recvmsg(int(fd), data, control, unix.MSG_CMSG_CLOEXEC)
+		}
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	if err := cmp.Or(failed, os.NewSyscallError("recvmsg", err)); err != nil {
 		return 0, nil, err
 	}
 	messages, err := unix.ParseSocketControlMessage(control[:controlSize])

@@ -3,7 +3,6 @@
 package memory
 
 import (
-	"net"
 	"os"
 
 	"github.com/purecuda/purecuda/core/internal/unsupported"
@@ -16,8 +15,8 @@ func adopt(fd int) *os.File { return os.NewFile(uintptr(fd), "CUDA memory") }
 
 func duplicate(*os.File) (*os.File, error) { return nil, errNoSharing }
 
-func isStream(*net.UnixConn) (bool, error) { return false, errNoSharing }
+func isStream(Socket) (bool, error) { return false, errNoSharing }
 
-func sendWithFiles(*net.UnixConn, []byte, []*os.File) (int, error) { return 0, errNoSharing }
+func sendWithFiles(Socket, []byte, []*os.File) (int, error) { return 0, errNoSharing }
 
-func receiveWithFiles(*net.UnixConn, []byte) (int, []*os.File, error) { return 0, nil, errNoSharing }
+func receiveWithFiles(Socket, []byte) (int, []*os.File, error) { return 0, nil, errNoSharing }

@@ -77,7 +77,7 @@ func Grow[T any](stream *core.Stream, b *core.Buffer[T], n int, options *GrowOpt
 	if err != nil {
 		return nil, fmt.Errorf("grow a buffer to %d bytes: %w", n*element, err)
 	}
-	grown, err := core.Wrap[T](ptr, n, &core.WrapOptions{Resource: v, Stream: stream})
+	grown, err := core.Borrow[T](ptr, n, &core.BorrowOptions{Resource: v, Stream: stream})
 	if err != nil {
 		return nil, errors.Join(err, v.release(ptr))
 	}

@@ -43,12 +43,12 @@ func Pin[T any](stream *core.Stream, s []T, options *PinOptions) (*core.Buffer[T
 	if err != nil {
 		return nil, err
 	}
-	wrap := core.WrapOptions{Stream: stream, Placement: core.Placement{Kind: core.PinnedMemory}}
+	borrow := core.BorrowOptions{Stream: stream, Placement: core.Placement{Kind: core.PinnedMemory}}
 	if !properties.CanUseHostPointerForRegisteredMem {
-		wrap.Placement.Kind = core.HostMemory
+		borrow.Placement.Kind = core.HostMemory
 	}
 	if len(s) == 0 {
-		return core.Wrap[T](0, 0, &wrap)
+		return core.Borrow[T](0, 0, &borrow)
 	}
 	flags := uint32(cuda.MemHostRegisterPortable | cuda.MemHostRegisterDeviceMap)
 	if option.OrZero(options).ReadOnly {
@@ -58,8 +58,8 @@ func Pin[T any](stream *core.Stream, s []T, options *PinOptions) (*core.Buffer[T
 	if err != nil {
 		return nil, err
 	}
-	wrap.Owner = r
-	b, err := core.Wrap[T](cuda.DevicePtr(uintptr(r.start)), len(s), &wrap)
+	borrow.Owner = r
+	b, err := core.Borrow[T](cuda.DevicePtr(uintptr(r.start)), len(s), &borrow)
 	if err != nil {
 		return nil, errors.Join(err, r.Close())
 	}

@@ -100,7 +100,7 @@ func ImportBuffer[T any](stream *core.Stream, d *Descriptor) (b *core.Buffer[T],
 		if err != nil {
 			return err
 		}
-		b, err = core.Wrap[T](m.start+cuda.DevicePtr(c.Offset), int(c.Size)/element, &core.WrapOptions{Owner: m.owner, Stream: stream, Placement: m.placement})
+		b, err = core.Borrow[T](m.start+cuda.DevicePtr(c.Offset), int(c.Size)/element, &core.BorrowOptions{Owner: m.owner, Stream: stream, Placement: m.placement})
 		if err != nil {
 			return errors.Join(err, m.owner.Close())
 		}

@@ -4,18 +4,30 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
+	"reflect"
+	"syscall"
 
 	"github.com/purecuda/purecuda/internal/life"
 )
 
-// Send writes a descriptor and its files to a Unix socket of any type, for
-// [Receive]. The descriptor stays the caller's. It needs Linux.
+// Socket is a Unix socket of any type, as a *net.UnixConn or an *os.File.
+type Socket interface {
+	io.ReadWriter
+	syscall.Conn
+}
+
+func isNil(conn Socket) bool {
+	v := reflect.ValueOf(conn)
+	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
+}
+
+// Send writes a descriptor and its files to a socket, for [Receive]. The descriptor
+// stays the caller's. It needs Linux.
 //
 // It blocks until the connection's deadline. On a stream socket, only one
 // goroutine may write at a time.
-func Send(conn *net.UnixConn, d *Descriptor) error {
-	if conn == nil {
+func Send(conn Socket, d *Descriptor) error {
+	if isNil(conn) {
 		return life.Closed("connection")
 	}
 	return during("send a descriptor", d.use(func(c *described) error {
@@ -38,8 +50,8 @@ func Send(conn *net.UnixConn, d *Descriptor) error {
 //
 // It blocks until the connection's deadline. On a stream socket, only one
 // goroutine may read at a time, and none through a buffer, which loses the files.
-func Receive(conn *net.UnixConn) (*Descriptor, error) {
-	if conn == nil {
+func Receive(conn Socket) (*Descriptor, error) {
+	if isNil(conn) {
 		return nil, life.Closed("connection")
 	}
 	stream, err := isStream(conn)

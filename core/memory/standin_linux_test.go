@@ -66,7 +66,7 @@ func TestMethodsOnClosedReceivers(t *testing.T) {
 		errOf(core.AllocFrom[byte](s, none, 1)), errOf(memory.Pinned().Allocate(nil, 1)), memory.Managed().Free(nil, 0, 0),
 		errOf(memory.Pin(nil, []byte{1}, nil)), errOf(memory.ExportBuffer(nil)), errOf(memory.ExportEvent(nil)),
 		errOf(memory.ImportPool(nil)), errOf(memory.ImportEvent(nil)), errOf(memory.ImportBuffer[byte](s, nil)),
-		errOf(memory.AdviceOf(nil)), memory.SetAccess(nil, nil), memory.Copy[byte](s, nil, nil, nil),
+		errOf(memory.AdviceOf(nil)), memory.SetAccess(nil, nil), memory.CopyBatch(s, []memory.Transfer{{Dst: nil, Src: nil}}, nil),
 	} {
 		assert.ErrorIs(t, err, core.ErrClosed)
 	}

@@ -402,7 +402,7 @@ func TestWriteMemory(t *testing.T) {
 		x = gputest.Keep(core.Alloc[int32](stream, 100))(t)
 	}
 	gputest.Keep(x.Retain())(t)
-	gputest.Keep(core.Wrap[int32](x.Ptr(), 100, nil))(t)
+	gputest.Keep(core.Borrow[int32](x.Ptr(), 100, nil))(t)
 	pinned := gputest.Keep(core.AllocFrom[byte](stream, memory.Pinned(), 50))(t)
 	gputest.Keep(texture.NewArray[float32](stream.Context(), texture.Shape{Width: 8, Height: 4}, nil))(t)
 	gputest.Keep(texture.NewMipmap[uint8](stream.Context(), texture.Shape{Width: 4, Height: 4}, 2, nil))(t)

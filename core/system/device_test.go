@@ -55,7 +55,7 @@ func TestComputeWorksWithoutNVML(t *testing.T) {
 	if standin.Start(t, standin.Options{Version: 12080, Env: []string{"PURECUDA_LIB_NVML=none"}}) == nil {
 		return
 	}
-	assert.Equal(t, core.Version{Major: 12, Minor: 8}, must(system.CUDAVersion()))
+	assert.Equal(t, loader.Version{Major: 12, Minor: 8}, must(system.CUDAVersion()))
 	dev := must(core.GetDevice(0))
 	assert.ErrorIs(t, errorOf(system.FromCUDA(dev)), loader.ErrNotFound)
 	assert.NoError(t, must(dev.NewStream(nil)).Close())

@@ -84,8 +84,3 @@ func ExampleWatchDevices() {
 		fmt.Println("Xid", event.Data, "on", id)
 	}
 }
-
-func ExampleVersion_Compare() {
-	fmt.Println(system.Version("535.104.05").Compare("535.86.10") > 0)
-	// Output: true
-}

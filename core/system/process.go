@@ -46,7 +46,7 @@ func (d *Device) processes(v3, v2 processQuery[nvml.ProcessInfo], v1 processQuer
 	}
 	// Early drivers of the 535 branch, which runs to 539 on Windows, write
 	// revision 3 with a longer element. Revision 2 never changed.
-	if driver.Compare("535") >= 0 && driver.Compare("540") < 0 {
+	if driver.Major >= 535 && driver.Major < 540 {
 		v3 = v2
 	}
 	infos, err := v3.list(d)

@@ -23,6 +23,7 @@ import (
 	"github.com/purecuda/purecuda/core/system"
 	"github.com/purecuda/purecuda/internal/testing/standin/nvmlstandin"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
+	"github.com/purecuda/purecuda/loader"
 	"github.com/purecuda/purecuda/nvml"
 )
 
@@ -81,6 +82,9 @@ func read(t *testing.T, subject, key string) []any {
 			return nil
 		}
 		value = results[0]
+	}
+	if version, ok := value.Interface().(loader.Version); ok {
+		return []any{version.String()}
 	}
 	return flatten(value)
 }

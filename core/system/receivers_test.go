@@ -47,7 +47,6 @@ func TestNilAndZeroValues(t *testing.T) {
 	apitest.Check[system.ThermalTarget](t, nil, apitest.Options{})
 	apitest.Check[system.Threshold](t, nil, apitest.Options{})
 	apitest.Check[system.TopologyLevel](t, nil, apitest.Options{})
-	apitest.Check[system.Version](t, nil, apitest.Options{})
 	apitest.Check[system.FieldValue](t, nil, apitest.Options{Succeeds: []string{"Float64"}})
 	apitest.Check[system.Optional[int]](t, nil, apitest.Options{Succeeds: []string{"MarshalJSON"}})
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -50,29 +49,4 @@ func TestOptionalJSON(t *testing.T) {
 	assert.Error(t, decoded[2].UnmarshalJSON([]byte(`"hot"`)))
 	assert.Equal(t, values, decoded)
 	assert.Error(t, (*system.Optional[int])(nil).UnmarshalJSON([]byte("1")))
-}
-
-func TestVersion(t *testing.T) {
-	assert.Equal(t, []int{580, 65, 6}, system.Version("580.65.06").Parts())
-	assert.Equal(t, []int{576, 88}, system.Version("576.88").Parts())
-	assert.Equal(t, []int{540}, system.Version("540.x.1").Parts())
-	ascending := []system.Version{"", "535", "535.86.10", "535.104", "535.104.05", "1000.1"}
-	for i, v := range ascending[1:] {
-		assert.Equal(t, 1, v.Compare(ascending[i]), v)
-	}
-	assert.Zero(t, system.Version("580.65.06").Compare("580.65.6"))
-}
-
-func FuzzVersionParts(f *testing.F) {
-	for _, seed := range []string{"", "580.65.06", "13.580.65.06", "1..2", "-1", "99999999999999999999"} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		var plain []string
-		for _, part := range system.Version(text).Parts() {
-			require.GreaterOrEqual(t, part, 0)
-			plain = append(plain, fmt.Sprint(part))
-		}
-		assert.Zero(t, system.Version(text).Compare(system.Version(strings.Join(plain, "."))))
-	})
 }

@@ -28,7 +28,7 @@ type ArrayInterface struct {
 	Data cuda.DevicePtr
 	// ReadOnly says that the consumer must not write.
 	ReadOnly bool
-	// Stream is what the consumer must wait for, numbered as for [ForeignStream],
+	// Stream is what the consumer must wait for, numbered as for [BorrowStream],
 	// or 0 if there is nothing to wait for.
 	Stream cuda.Stream
 }
@@ -63,13 +63,13 @@ func (v *View) ArrayInterface(stream *core.Stream) (ArrayInterface, error) {
 	return a, nil
 }
 
-// FromArrayInterface returns a view of the memory that a describes, as [Wrap]
+// FromArrayInterface returns a view of the memory that a describes, as [Borrow]
 // does. It must be memory that CUDA knows, unless options has a Placement, such
 // as [core.HostMemory] for NumPy's interface.
 //
 // The later work of options.Stream waits for a.Stream; with no such stream, the
 // caller does. To order nothing, set a.Stream to 0.
-func FromArrayInterface(a ArrayInterface, options *core.WrapOptions) (*View, error) {
+func FromArrayInterface(a ArrayInterface, options *core.BorrowOptions) (*View, error) {
 	v, err := a.view(option.OrZero(options))
 	if err != nil {
 		return nil, fmt.Errorf("import an array interface: %w", err)
@@ -77,7 +77,7 @@ func FromArrayInterface(a ArrayInterface, options *core.WrapOptions) (*View, err
 	return v, nil
 }
 
-func (a *ArrayInterface) view(o core.WrapOptions) (*View, error) {
+func (a *ArrayInterface) view(o core.BorrowOptions) (*View, error) {
 	layout, err := a.layout()
 	if err != nil {
 		return nil, err
@@ -105,7 +105,7 @@ func follow(handle cuda.Stream, dev *core.Device, consumer *core.Stream) (err er
 			return err
 		}
 	}
-	producer, err := ForeignStream(dev, handle)
+	producer, err := BorrowStream(dev, handle)
 	if err != nil {
 		return err
 	}

@@ -230,7 +230,7 @@ func checkOrder(t *testing.T, pause func(*core.Stream) (resume func())) {
 			return func() { assert.NoError(t, imported.Close()) }
 		},
 		"array interface": func(v *tensor.View) func() {
-			imported := must(tensor.FromArrayInterface(must(v.ArrayInterface(producer)), &core.WrapOptions{Owner: must(v.Retain()), Stream: consumer}))
+			imported := must(tensor.FromArrayInterface(must(v.ArrayInterface(producer)), &core.BorrowOptions{Owner: must(v.Retain()), Stream: consumer}))
 			return func() { assert.NoError(t, imported.Close()) }
 		},
 	} {
@@ -280,7 +280,7 @@ func checkOrder(t *testing.T, pause func(*core.Stream) (resume func())) {
 	assert.Equal(t, []int32{3, 3, 3, 3}, gputest.Download(t, third, result))
 
 	// The deleter runs on another thread than the one whose stream has the work.
-	perThread := must(tensor.ForeignStream(producer.Device(), cuda.StreamPerThread))
+	perThread := must(tensor.BorrowStream(producer.Device(), cuda.StreamPerThread))
 	v, released := watched(must(tensor.Of(buffer)))
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -311,7 +311,7 @@ func TestStreamsAreOrdered(t *testing.T) {
 	})
 	dev := gputest.Device(t)
 	for number, want := range []cuda.Stream{cuda.StreamLegacy, cuda.StreamLegacy, cuda.StreamPerThread} {
-		assert.Equal(t, want, gputest.Keep(tensor.ForeignStream(dev, cuda.Stream(number)))(t).Handle())
+		assert.Equal(t, want, gputest.Keep(tensor.BorrowStream(dev, cuda.Stream(number)))(t).Handle())
 	}
 }
 
@@ -326,7 +326,7 @@ func TestDeleterInAForeignHostFunction(t *testing.T) {
 	m := must(must(tensor.Of(buffer)).ToDLPack(&tensor.Streams{Consumer: stream}))
 	require.NoError(t, buffer.Close())
 	assert.Zero(t, d.Count("cuMemFreeAsync"))
-	require.NoError(t, stream.NativeCallback(cuda.HostFn(m.Deleter), uintptr(unsafe.Pointer(m))))
+	require.NoError(t, stream.Callback(core.BindNative(cuda.HostFn(m.Deleter), uintptr(unsafe.Pointer(m)))))
 	assert.Eventually(t, func() bool { return d.Count("cuMemFreeAsync") == 1 }, 10*time.Second, time.Millisecond)
 }
 
@@ -370,7 +370,7 @@ func TestExchangeTable(t *testing.T) {
 
 func checkAllocator(t *testing.T) {
 	dev, api, device := gputest.Device(t), tensor.ExchangeAPI(), tensor.DLDevice{Type: tensor.DLCUDA}
-	stream := gputest.Keep(tensor.ForeignStream(dev, must(api.WorkStream(device))))(t)
+	stream := gputest.Keep(tensor.BorrowStream(dev, must(api.WorkStream(device))))(t)
 	v := gputest.Keep(tensor.FromDLPack(must(api.Allocate(device, tensor.Int32, 2, 3)), &tensor.Streams{Consumer: stream}))(t)
 	assert.Equal(t, core.Placement{Kind: core.DeviceMemory, Device: dev}, v.Placement())
 	require.NoError(t, tensor.CopyFromHost(stream, v, count[int32](6)))

@@ -4,12 +4,12 @@
 // # Views
 //
 // A [View] is a shape, strides and an element type over a [core.Buffer] ([Of],
-// [New]), a Go slice ([FromSlice]) or foreign memory ([Wrap]). Slicing, permuting,
+// [New]), a Go slice ([FromSlice]) or foreign memory ([Borrow]). Slicing, permuting,
 // reshaping and broadcasting make further views of the same memory. [CopyToHost]
 // and [CopyFromHost] work on any of them.
 //
 // A view of a buffer or of another view needs no Close, and is closed when its
-// source is. The results of [FromSlice], [Wrap], [View.Retain] and the imports own
+// source is. The results of [FromSlice], [Borrow], [View.Retain] and the imports own
 // their memory, and the caller closes them. Views never change, and are safe from
 // any goroutine.
 //

@@ -100,7 +100,7 @@ func allocate(prototype *DLTensor) (*DLManagedTensorVersioned, error) {
 	}
 	var streams Streams
 	if dev := memory.Placement().Device; dev != nil {
-		if streams.Consumer, err = ForeignStream(dev, cuda.StreamLegacy); err != nil {
+		if streams.Consumer, err = BorrowStream(dev, cuda.StreamLegacy); err != nil {
 			return nil, err
 		}
 	}
@@ -117,7 +117,7 @@ func allocateOn(device DLDevice, size int) (*core.Buffer[byte], error) {
 	case where.Kind != core.DeviceMemory:
 		return nil, fmt.Errorf("the allocator has no %v memory: %w", where.Kind, errors.ErrUnsupported)
 	}
-	stream, err := ForeignStream(where.Device, 0)
+	stream, err := BorrowStream(where.Device, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -135,7 +135,7 @@ func (api *DLPackExchangeAPI) table() (*DLPackExchangeAPI, error) {
 }
 
 // WorkStream returns the stream on which the table's library now does its work
-// for device, in the form that [ForeignStream] takes. For many libraries that
+// for device, in the form that [BorrowStream] takes. For many libraries that
 // depends on the calling thread.
 func (api *DLPackExchangeAPI) WorkStream(device DLDevice) (cuda.Stream, error) {
 	api, err := api.table()

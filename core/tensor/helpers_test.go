@@ -104,7 +104,7 @@ func watched(v *tensor.View) (*tensor.View, *releases) {
 	r := new(releases)
 	layout := v.Layout()
 	layout.Offset = 0
-	return must(tensor.Wrap(v.Ptr(), layout, &core.WrapOptions{Owner: r, Placement: v.Placement()})), r
+	return must(tensor.Borrow(v.Ptr(), layout, &core.BorrowOptions{Owner: r, Placement: v.Placement()})), r
 }
 
 // allocate returns n elements of any kind that CUDA knows, freed when the test ends.
@@ -126,7 +126,7 @@ func allocate[T any](t testing.TB, stream *core.Stream, kind core.MemoryKind, n 
 		return err
 	}))
 	owner := life.Untracked(func() error { return in.Do(free) })
-	return gputest.Keep(core.Wrap[T](ptr, n, &core.WrapOptions{Owner: owner, Stream: stream}))(t)
+	return gputest.Keep(core.Borrow[T](ptr, n, &core.BorrowOptions{Owner: owner, Stream: stream}))(t)
 }
 
 var cudaKinds = []core.MemoryKind{core.DeviceMemory, core.PinnedMemory, core.ManagedMemory}

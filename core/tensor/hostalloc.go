@@ -14,6 +14,6 @@ func allocateHost(size int) (*core.Buffer[byte], error) {
 	if err != nil {
 		return nil, fmt.Errorf("allocate %d bytes of host memory: %w", size, err)
 	}
-	return core.Wrap[byte](cuda.DevicePtr(address), size,
-		&core.WrapOptions{Owner: life.Untracked(release), Placement: core.Placement{Kind: core.HostMemory}})
+	return core.Borrow[byte](cuda.DevicePtr(address), size,
+		&core.BorrowOptions{Owner: life.Untracked(release), Placement: core.Placement{Kind: core.HostMemory}})
 }

@@ -90,5 +90,5 @@ func (t *DLTensor) view(readOnly bool, owner io.Closer, streams Streams) (*View,
 	if err != nil {
 		return nil, err
 	}
-	return f.wrap(core.WrapOptions{Owner: owner, Stream: streams.Consumer, Placement: where})
+	return f.wrap(core.BorrowOptions{Owner: owner, Stream: streams.Consumer, Placement: where})
 }

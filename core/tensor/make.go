@@ -94,11 +94,11 @@ func (g *geometry) checkAlignment(address uint64) error {
 	return nil
 }
 
-// Wrap returns a view of memory at ptr that other code allocated, as [core.Wrap]
+// Borrow returns a view of memory at ptr that other code allocated, as [core.Borrow]
 // does for a buffer. It cannot check that the elements exist, and they may lie
 // before ptr. options must not have a Resource. The caller closes the view. On
 // failure the Owner stays open.
-func Wrap(ptr cuda.DevicePtr, layout Layout, options *core.WrapOptions) (*View, error) {
+func Borrow(ptr cuda.DevicePtr, layout Layout, options *core.BorrowOptions) (*View, error) {
 	f, err := describeForeign(ptr, layout)
 	if err != nil {
 		return nil, err
@@ -129,11 +129,11 @@ func describeForeign(ptr cuda.DevicePtr, layout Layout) (foreign, error) {
 	return foreign{v, cuda.DevicePtr(first + uint64(low)), high - low}, v.checkAlignment(first)
 }
 
-func (f foreign) wrap(options core.WrapOptions) (*View, error) {
+func (f foreign) wrap(options core.BorrowOptions) (*View, error) {
 	if options.Resource != nil {
-		return nil, errors.New("a Resource frees whole allocations; give it to core.Wrap, and make a view of that buffer")
+		return nil, errors.New("a Resource frees whole allocations; give it to core.Borrow, and make a view of that buffer")
 	}
-	memory, err := core.Wrap[byte](f.start, f.size, &options)
+	memory, err := core.Borrow[byte](f.start, f.size, &options)
 	if err != nil {
 		return nil, err
 	}
@@ -149,7 +149,7 @@ func (f foreign) wrap(options core.WrapOptions) (*View, error) {
 // locate returns where the elements are, and refuses memory that CUDA does not know.
 func (f foreign) locate() (where core.Placement, err error) {
 	for _, address := range []cuda.DevicePtr{f.start + cuda.DevicePtr(max(f.size-1, 0)), f.start} {
-		probe, err := core.Wrap[byte](address, 0, nil)
+		probe, err := core.Borrow[byte](address, 0, nil)
 		if err != nil {
 			return where, err
 		}
@@ -171,8 +171,8 @@ func FromSlice[T any](elements []T, shape ...int) (*View, error) {
 	}
 	first := unsafe.SliceData(elements)
 	unpin := pin(first)
-	buffer, err := core.Wrap[T](cuda.DevicePtr(uintptr(unsafe.Pointer(first))), len(elements),
-		&core.WrapOptions{Owner: unpin, Placement: core.Placement{Kind: core.HostMemory}})
+	buffer, err := core.Borrow[T](cuda.DevicePtr(uintptr(unsafe.Pointer(first))), len(elements),
+		&core.BorrowOptions{Owner: unpin, Placement: core.Placement{Kind: core.HostMemory}})
 	if err != nil {
 		return nil, errors.Join(err, unpin.Close())
 	}

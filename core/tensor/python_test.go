@@ -91,7 +91,7 @@ func (p *peer) offer(t *testing.T, v *tensor.View) {
 	require.NoError(t, p.py.Offer("offer", int(device.Type), int(device.ID), func(handle uintptr, versioned bool) (_ unsafe.Pointer, _ func(), err error) {
 		streams := &tensor.Streams{Producer: p.stream}
 		if handle != 0 {
-			if streams.Consumer, err = tensor.ForeignStream(p.stream.Device(), cuda.Stream(handle)); err != nil {
+			if streams.Consumer, err = tensor.BorrowStream(p.stream.Device(), cuda.Stream(handle)); err != nil {
 				return nil, nil, err
 			}
 			defer streams.Consumer.Close()
@@ -253,7 +253,7 @@ func (p *peer) check(t *testing.T) {
 		share(t, p, v, sliced, same)
 
 		p.exec(t, "x = peer.matrix('float32').T; peer.sync()")
-		options := &core.WrapOptions{Stream: p.stream}
+		options := &core.BorrowOptions{Stream: p.stream}
 		if p.stream == nil {
 			options = onHost
 		}
@@ -276,7 +276,7 @@ func (p *peer) checkOrder(t *testing.T) {
 	assert.Equal(t, slices.Repeat([]float32{7}, 24), eval[[]float32](t, p, "peer.values(peer.library.from_dlpack(offer))"), "Python did not wait")
 
 	p.exec(t, "x = peer.matrix('float32')")
-	theirs := must(tensor.ForeignStream(p.stream.Device(), 1))
+	theirs := must(tensor.BorrowStream(p.stream.Device(), 1))
 	require.NoError(t, slow.Launch(theirs, core.Grid1D(24, 24), eval[cuda.DevicePtr](t, p, "peer.address(x)"), float32(8)))
 	imported, _ := p.take(t, true)
 	assert.Equal(t, slices.Repeat([]float32{8}, 24), read[float32](t, p.stream, imported), "Go did not wait")

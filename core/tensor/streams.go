@@ -10,7 +10,7 @@ import (
 
 // Streams orders the work on a tensor that changes hands. An export also comes
 // after this module's work on the memory, on any stream: Consumer waits for that,
-// or with no Consumer the caller does. [ForeignStream] gives the other library's
+// or with no Consumer the caller does. [BorrowStream] gives the other library's
 // stream.
 type Streams struct {
 	// Producer, if not nil, has the work that wrote the tensor. Consumer's later
@@ -42,12 +42,12 @@ func (v *View) handOver(consumer *core.Stream) error {
 	return consumer.Do(noWork, v)
 }
 
-// ForeignStream returns the stream that DLPack or an array interface names by a
+// BorrowStream returns the stream that DLPack or an array interface names by a
 // number: 0 or 1 for dev's legacy default stream, 2 for its per-thread one, and
 // otherwise a handle, as [core.BorrowStream] takes. The caller closes the result,
 // which destroys nothing. The other library's stream must last until the tensors
 // that were handed to it are deleted.
-func ForeignStream(dev *core.Device, handle cuda.Stream) (*core.Stream, error) {
+func BorrowStream(dev *core.Device, handle cuda.Stream) (*core.Stream, error) {
 	if handle > cuda.StreamPerThread {
 		return core.BorrowStream(handle, nil)
 	}

@@ -18,7 +18,7 @@ import (
 	"github.com/purecuda/purecuda/internal/testing/standin"
 )
 
-var onHost = &core.WrapOptions{Placement: core.Placement{Kind: core.HostMemory}}
+var onHost = &core.BorrowOptions{Placement: core.Placement{Kind: core.HostMemory}}
 
 func TestDTypeOf(t *testing.T) {
 	type celsius float32
@@ -120,16 +120,16 @@ func FuzzLayout(f *testing.F) {
 func TestWrap(t *testing.T) {
 	base := hostView(t, 24)
 	backwards := tensor.Layout{DType: tensor.Int32, Shape: []int{3}, Strides: []int{-2}, Offset: -1}
-	v := gputest.Keep(tensor.Wrap(base.Ptr()+40, backwards, onHost))(t)
+	v := gputest.Keep(tensor.Borrow(base.Ptr()+40, backwards, onHost))(t)
 	assert.Equal(t, []int32{9, 7, 5}, read[int32](t, nil, v))
-	assert.Zero(t, gputest.Keep(tensor.Wrap(0, tensor.Layout{DType: tensor.Int32, Shape: []int{3, 0}}, onHost))(t).Len())
+	assert.Zero(t, gputest.Keep(tensor.Borrow(0, tensor.Layout{DType: tensor.Int32, Shape: []int{3, 0}}, onHost))(t).Len())
 
 	var owner releases
-	options := &core.WrapOptions{Owner: &owner, Placement: base.Placement()}
-	assert.ErrorContains(t, errorOf(tensor.Wrap(0, backwards, options)), "null")
-	assert.ErrorContains(t, errorOf(tensor.Wrap(8, backwards, options)), "address space")
-	assert.ErrorContains(t, errorOf(tensor.Wrap(math.MaxUint64-7, base.Layout(), options)), "address space")
-	assert.ErrorContains(t, errorOf(tensor.Wrap(base.Ptr()+41, backwards, options)), "multiple of 4")
+	options := &core.BorrowOptions{Owner: &owner, Placement: base.Placement()}
+	assert.ErrorContains(t, errorOf(tensor.Borrow(0, backwards, options)), "null")
+	assert.ErrorContains(t, errorOf(tensor.Borrow(8, backwards, options)), "address space")
+	assert.ErrorContains(t, errorOf(tensor.Borrow(math.MaxUint64-7, base.Layout(), options)), "address space")
+	assert.ErrorContains(t, errorOf(tensor.Borrow(base.Ptr()+41, backwards, options)), "multiple of 4")
 	assert.Zero(t, owner.Load())
 }
 

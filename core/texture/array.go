@@ -53,7 +53,7 @@ func (o ArrayOptions) surface() permission {
 // at once for every stream of the context. A shape past the device's limits is
 // refused, and one that does not fit gives an error that matches
 // [core.ErrOutOfMemory].
-func NewArray[T Channel](in *core.Context, shape Shape, options *ArrayOptions) (*Array[T], error) {
+func NewArray[T Channel](in core.DeviceOrContext, shape Shape, options *ArrayOptions) (*Array[T], error) {
 	var holds life.Holds
 	defer holds.Release()
 	h, err := enter(&holds, in)
@@ -81,7 +81,7 @@ func NewArray[T Channel](in *core.Context, shape Shape, options *ArrayOptions) (
 // uses the array, on any goroutine. On failure owner stays open.
 //
 // If the array is layered or a cube map, its Depth counts layers or faces.
-func BorrowArray[T Channel](in *core.Context, handle cuda.Array, owner io.Closer) (*Array[T], error) {
+func BorrowArray[T Channel](in core.DeviceOrContext, handle cuda.Array, owner io.Closer) (*Array[T], error) {
 	var holds life.Holds
 	defer holds.Release()
 	h, err := enter(&holds, in)

@@ -18,12 +18,16 @@ type home struct {
 }
 
 // enter acquires a context into holds.
-func enter(holds *life.Holds, in *core.Context) (home, error) {
-	driver, err := bridge.HoldContext(holds, in)
+func enter(holds *life.Holds, in core.DeviceOrContext) (home, error) {
+	c, err := core.ContextOf(in)
 	if err != nil {
 		return home{}, err
 	}
-	return home{driver, *bridge.Of[life.Handle](in), in.Device()}, nil
+	driver, err := bridge.HoldContext(holds, c)
+	if err != nil {
+		return home{}, err
+	}
+	return home{driver, *bridge.Of[life.Handle](c), c.Device()}, nil
 }
 
 // backing is the memory behind an array, a texture or a surface.

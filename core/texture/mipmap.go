@@ -28,7 +28,7 @@ type level struct {
 
 // NewMipmap is [NewArray] for a mipmap whose level 0 has the given shape. It has
 // from 1 to [Shape.MaxLevels] levels.
-func NewMipmap[T Channel](in *core.Context, shape Shape, levels int, options *ArrayOptions) (*Mipmap[T], error) {
+func NewMipmap[T Channel](in core.DeviceOrContext, shape Shape, levels int, options *ArrayOptions) (*Mipmap[T], error) {
 	var holds life.Holds
 	defer holds.Release()
 	h, err := enter(&holds, in)
@@ -69,7 +69,7 @@ func NewMipmap[T Channel](in *core.Context, shape Shape, levels int, options *Ar
 }
 
 // BorrowMipmap is [BorrowArray] for a mipmap.
-func BorrowMipmap[T Channel](in *core.Context, handle cuda.MipmappedArray, owner io.Closer) (*Mipmap[T], error) {
+func BorrowMipmap[T Channel](in core.DeviceOrContext, handle cuda.MipmappedArray, owner io.Closer) (*Mipmap[T], error) {
 	var holds life.Holds
 	defer holds.Release()
 	h, err := enter(&holds, in)

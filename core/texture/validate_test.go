@@ -80,7 +80,7 @@ func TestStandInBadTextures(t *testing.T) {
 		shifted, err := buffer.Slice(1, 64)
 		require.NoError(t, err)
 		pinned := gputest.Keep(core.AllocFrom[float32](r.stream, memory.Pinned(), 64))(t)
-		host := gputest.Keep(core.Wrap[float32](512, 64, &core.WrapOptions{Placement: core.Placement{Kind: core.HostMemory}}))(t)
+		host := gputest.Keep(core.Borrow[float32](512, 64, &core.BorrowOptions{Placement: core.Placement{Kind: core.HostMemory}}))(t)
 		r.SetAttribute(0, cuda.DeviceAttributeMaximumTexture1DLinearWidth, 100)
 		for _, c := range []struct {
 			source  texture.Source

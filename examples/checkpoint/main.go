@@ -121,12 +121,14 @@ func cycle(pid int) error {
 	if err != nil {
 		return err
 	}
+	deadline, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
 	for _, step := range []struct {
 		name string
 		take func() error
 		want checkpoint.State
 	}{
-		{"lock", func() error { return p.Lock(10 * time.Second) }, checkpoint.Locked},
+		{"lock", func() error { return p.Lock(deadline) }, checkpoint.Locked},
 		{"checkpoint", p.Checkpoint, checkpoint.Checkpointed}, // the GPU is now free for other work
 		{"restore", func() error { return p.Restore(nil) }, checkpoint.Locked},
 		{"unlock", p.Unlock, checkpoint.Running},

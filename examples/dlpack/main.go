@@ -61,7 +61,7 @@ func allocate(stream *core.Stream, device tensor.DLDevice) (*tensor.View, error)
 		if err != nil {
 			return nil, err
 		}
-		if streams.Producer, err = tensor.ForeignStream(stream.Device(), handle); err != nil {
+		if streams.Producer, err = tensor.BorrowStream(stream.Device(), handle); err != nil {
 			return nil, err
 		}
 		defer streams.Producer.Close()

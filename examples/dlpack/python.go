@@ -62,7 +62,7 @@ func (lib library) give(py *python.Interpreter, stream *core.Stream, matrix *ten
 	export := func(handle uintptr, versioned bool) (_ unsafe.Pointer, drop func(), err error) {
 		streams := &tensor.Streams{Producer: stream}
 		if handle != 0 {
-			if streams.Consumer, err = tensor.ForeignStream(stream.Device(), cuda.Stream(handle)); err != nil {
+			if streams.Consumer, err = tensor.BorrowStream(stream.Device(), cuda.Stream(handle)); err != nil {
 				return nil, nil, err
 			}
 			defer streams.Consumer.Close()

@@ -168,7 +168,7 @@ var orderScenarios = scenarios{
 		assert.Zero(r.t, op.Write(x))
 		for i, err := range []error{
 			x.Fill(r.a, 0), r.slice(x, 0, 1).Fill(r.a, 0), x.CopyFrom(r.a, y), x.CopyFromHost(r.a, []uint32{0, 0}),
-			second(x.IO(r.a).WriteAt([]byte{0}, 0)), memory.Copy(r.a, x, y, nil), second(g.AddFill(graph.FillParams{Dst: x})),
+			second(x.IO(r.a).WriteAt([]byte{0}, 0)), memory.CopyBatch(r.a, []memory.Transfer{{Dst: x, Src: y}}, nil), second(g.AddFill(graph.FillParams{Dst: x})),
 			tensor.CopyFromHost(r.a, must(tensor.Of(x))(r.t), []uint32{0, 0}), op.Do(func(cuda.Stream) error { return nil }),
 		} {
 			assert.ErrorContains(r.t, err, "read-only", i)
@@ -178,7 +178,7 @@ var orderScenarios = scenarios{
 	"OtherNamesForTheSameMemory": func(r *rig) {
 		x := r.upload(r.a, 0, 0)
 		wrap := func(low, n int) *buffer {
-			return gputest.Keep(core.Wrap[uint32](r.slice(x, low, 2).Ptr(), n, nil))(r.t)
+			return gputest.Keep(core.Borrow[uint32](r.slice(x, low, 2).Ptr(), n, nil))(r.t)
 		}
 		r.sameMemory(x, gputest.Keep(x.Retain())(r.t))
 		r.sameMemory(x, wrap(1, 1))
@@ -207,7 +207,7 @@ var orderScenarios = scenarios{
 		x, p, q := r.upload(r.a, 8), pinned(), pinned()
 		r.follows(copying(p, x), func(s *core.Stream) error { return q.CopyByCPU(s, p) })
 		assert.Equal(r.t, []uint32{8}, r.read(r.a, q))
-		r.follows(filling(x, 9), func(s *core.Stream) error { return memory.Copy(s, p, x, nil) })
+		r.follows(filling(x, 9), func(s *core.Stream) error { return memory.CopyBatch(s, []memory.Transfer{{Dst: p, Src: x}}, nil) })
 		time.AfterFunc(10*time.Millisecond, r.pause(r.a))
 		r.ok(q.Fill(r.a, 1))
 		assert.Equal(r.t, []uint32{1}, r.read(r.b, q))

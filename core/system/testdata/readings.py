@@ -248,7 +248,7 @@ def read_device(h, gpus):
 
 def read_system(gpus):
     out = {
-        "CUDAVersion": answer(lambda: [(n := nv.nvmlSystemGetCudaDriverVersion_v2()) // 1000, n % 1000 // 10]),
+        "CUDAVersion": answer(lambda: "%d.%d" % divmod(nv.nvmlSystemGetCudaDriverVersion_v2() // 10, 100)),
         "DriverVersion": answer(nv.nvmlSystemGetDriverVersion),
         "NVMLVersion": answer(nv.nvmlSystemGetNVMLVersion),
         "DriverBranch": answer(lambda: nv.nvmlSystemGetDriverBranch().branch),

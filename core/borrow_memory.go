@@ -13,9 +13,9 @@ import (
 	"github.com/purecuda/purecuda/internal/order"
 )
 
-// WrapOptions says what closing a buffer made by [Wrap] does. By default it does
+// BorrowOptions says what closing a buffer made by [Borrow] does. By default it does
 // nothing, and the memory must outlive the buffer.
-type WrapOptions struct {
+type BorrowOptions struct {
 	// Resource, if not nil, frees the memory. It needs Stream, and excludes Owner.
 	Resource MemoryResource
 	// Owner, if not nil, is closed when the memory is no longer needed.
@@ -28,13 +28,13 @@ type WrapOptions struct {
 	Placement Placement
 }
 
-// Wrap returns a buffer over n elements at ptr, memory that other code
+// Borrow returns a buffer over n elements at ptr, memory that other code
 // allocated. It cannot check that they exist, and they must not be Go memory that
 // can be collected. The caller closes the buffer; the garbage collector does not.
 // On failure nothing is freed.
 //
 // Work on the result is ordered with that on other buffers over the same memory.
-func Wrap[T any](ptr cuda.DevicePtr, n int, options *WrapOptions) (*Buffer[T], error) {
+func Borrow[T any](ptr cuda.DevicePtr, n int, options *BorrowOptions) (*Buffer[T], error) {
 	o := option.OrZero(options)
 	size, err := byteSize[T](n)
 	if err != nil {
@@ -42,13 +42,13 @@ func Wrap[T any](ptr cuda.DevicePtr, n int, options *WrapOptions) (*Buffer[T], e
 	}
 	switch {
 	case ptr == 0 && size > 0:
-		return nil, fmt.Errorf("cannot wrap %d bytes at a null address", size)
+		return nil, fmt.Errorf("cannot borrow %d bytes at a null address", size)
 	case uint64(ptr)+uint64(size) < uint64(ptr):
 		return nil, fmt.Errorf("%d bytes at %#x overflow the address space", size, ptr)
 	case o.Resource != nil && o.Owner != nil:
-		return nil, errors.New("wrapped memory is freed by a Resource or by an Owner, not both")
+		return nil, errors.New("borrowed memory is freed by a Resource or by an Owner, not both")
 	case o.Resource != nil && o.Stream == nil:
-		return nil, errors.New("a Resource needs a Stream to free wrapped memory on")
+		return nil, errors.New("a Resource needs a Stream to free borrowed memory on")
 	}
 	if err := checkAlignment[T](ptr); err != nil {
 		return nil, err
@@ -108,7 +108,7 @@ func locate(ptr cuda.DevicePtr) (Placement, error) {
 	return Placement{DeviceMemory, dev}, err
 }
 
-// addresses has the blocks whose addresses are known outside, and which [Wrap]
+// addresses has the blocks whose addresses are known outside, and which [Borrow]
 // may therefore meet again.
 var addresses addressBook
 
