@@ -248,12 +248,15 @@ func (c *contextState) call(fn func() error) error {
 }
 
 // do is [Context.Do] within the limit on threads.
-func (c *contextState) do(fn func() error) error {
+func (c *contextState) do(fn func() error) error { return c.doFor(nil, fn) }
+
+// doFor is do for a caller that has the lock of q, unless that is nil.
+func (c *contextState) doFor(q *queue, fn func() error) error {
 	c.lock()
 	defer c.unlock()
 	defer leaveDriver(enterDriver())
 	return c.dev.explain(c.enter(func() error {
-		return relaxed.Do(func() error { return runInDo(nil, fn) })
+		return relaxed.Do(func() error { return runInDo(q, fn) })
 	}))
 }
 

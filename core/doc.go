@@ -30,7 +30,8 @@
 //
 // The garbage collector closes a forgotten buffer, event, stream, library or [Ref],
 // unless its address or handle has been given out. It may take minutes to come by,
-// so close what you open; [TrackResources] finds what you did not.
+// so close what you open; a [Group] closes many things at once, and [TrackResources]
+// finds what you missed.
 //
 // # Errors
 //

@@ -3,6 +3,7 @@ package core
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/purecuda/purecuda/internal/order"
@@ -17,6 +18,8 @@ type FaultError struct {
 	Kernels []string
 	// Err is the error of the call that met the fault.
 	Err error
+
+	stacks string // where they were launched, in a test that uses package coretest
 }
 
 // maxNamedKernels is how many kernels the text of an error lists.
@@ -34,7 +37,7 @@ func (e *FaultError) Error() string {
 	if rest := len(e.Kernels) - maxNamedKernels; rest > 0 {
 		list += fmt.Sprintf(" and %d more", rest)
 	}
-	return fmt.Sprintf("%v. Not known to have finished, oldest first: %s", e.Err, list)
+	return fmt.Sprintf("%v. Not known to have finished, oldest first: %s%s", e.Err, list, e.stacks)
 }
 
 // Unwrap returns Err.
@@ -62,7 +65,22 @@ func (d *Device) explainFailure(err error) error {
 		for _, q := range d.streams.in(nil) {
 			timelines = append(timelines, &q.timeline.Timeline)
 		}
-		d.fault.CompareAndSwap(nil, &FaultError{Kernels: order.Unfinished(timelines), Err: err})
+		d.fault.CompareAndSwap(nil, faultAmong(order.Unfinished(timelines)))
 	}
-	return &FaultError{Kernels: d.fault.Load().Kernels, Err: err}
+	fault := *d.fault.Load()
+	fault.Err = err
+	return &fault
+}
+
+func faultAmong(launches []order.Launch) *FaultError {
+	fault := new(FaultError)
+	for i, l := range launches {
+		if !slices.Contains(fault.Kernels, l.Kernel) {
+			fault.Kernels = append(fault.Kernels, l.Kernel)
+		}
+		if from := l.From.String(); from != "" && i < maxNamedKernels {
+			fault.stacks += fmt.Sprintf("\n%s was launched by\n%s", l.Kernel, from)
+		}
+	}
+	return fault
 }

@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"unsafe"
 
+	"github.com/purecuda/purecuda/core/internal/probe"
+
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/kargs"
 	"github.com/purecuda/purecuda/internal/life"
@@ -81,7 +83,7 @@ func (f *function) launch(kernel *life.Handle, stream *Stream, config *LaunchCon
 		return err
 	}
 	l.describe(config, o.stream)
-	o.Kernel = f.name
+	o.Launch = probe.Launch(f.name)
 	return o.submit(func() error { return cuda.LaunchKernelEx(&l.config, function, unsafe.SliceData(l.args.Pointers), nil) })
 }
 

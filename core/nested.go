@@ -26,16 +26,15 @@ var inDo = struct {
 func runInDo(q *queue, fn func() error) error {
 	thread := cthread.ID()
 	inDo.Lock()
-	outer := inDo.threads[thread]
-	inner := append(outer, q)
-	inDo.threads[thread] = inner
+	inDo.threads[thread] = append(inDo.threads[thread], q)
 	inDo.Unlock()
 	inDo.count.Add(1)
 	defer func() {
 		inDo.count.Add(-1)
 		inDo.Lock()
 		defer inDo.Unlock()
-		inner[len(outer)], inDo.threads[thread] = nil, inner[:len(outer)]
+		entry := inDo.threads[thread]
+		inDo.threads[thread] = slices.Delete(entry, len(entry)-1, len(entry))
 	}()
 	return fn()
 }

@@ -87,7 +87,7 @@ func (o *operation) end() {
 		}
 	}
 	*holds, o.listed, o.Uses, o.unheld.Refs = (*holds)[:0], 0, o.Uses[:0], o.unheld.Refs[:0]
-	o.Kernel, o.err, o.asked, o.foreign, o.wantMarker = "", nil, false, false, false
+	o.Launch, o.err, o.asked, o.foreign, o.wantMarker = order.Launch{}, nil, false, false, false
 	o.origin = probe.Origin{}
 	q := o.queue
 	if !o.nested {
@@ -172,10 +172,8 @@ func (o *operation) lend(fn func(cuda.Stream) error) (err error) {
 		o.capture.keep(o)
 	}
 	q.share()
-	return q.context.do(func() error {
-		return runInDo(q, func() error {
-			return origin.Run(o.Position, func() error { return o.withScratch(fn) })
-		})
+	return q.context.doFor(q, func() error {
+		return origin.Run(o.Position, func() error { return o.withScratch(fn) })
 	})
 }
 
@@ -351,6 +349,6 @@ func (s *lentStream) Submit(uses []order.Use, kernels string, refusal error, enq
 	if refusal != nil && o.capturing() {
 		return refusal
 	}
-	o.Kernel, o.Uses = kernels, append(o.Uses, uses...)
+	o.Launch, o.Uses = probe.Launch(kernels), append(o.Uses, uses...)
 	return o.submit(enqueue)
 }

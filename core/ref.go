@@ -63,5 +63,15 @@ func (r *Ref) Close() error { return r.state().Close() }
 // WriteMemory in package core/profile has the sizes in bytes.
 //
 // What a graph or a library used is freed a moment after its work is done, so a test
-// should poll for a count of zero. Views and a library's kernels are not counted.
+// should poll for a count of zero, as package coretest does. Views and a library's
+// kernels are not counted.
 func TrackResources() *pprof.Profile { return life.Track() }
+
+// Untrack says that a resource is meant to last as long as the process, as a library
+// that is loaded on first use does. [TrackResources] and package coretest then take it
+// for no leak. A buffer keeps the stream that it was allocated on, so that needs the same.
+func Untrack(resource Resource) {
+	if h := bridge.HandleOf(resource); h != nil && h.Ref != nil {
+		h.Ref.Untrack()
+	}
+}

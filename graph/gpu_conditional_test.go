@@ -196,7 +196,7 @@ func TestGPUBodyInvalidated(t *testing.T) {
 		"with the outer": func(cuda.Stream) error { return cuda.CtxSynchronize() },
 	} {
 		t.Run(name, func(t *testing.T) {
-			if !testenv.Isolate(t, mayLeak) {
+			if !testenv.Isolate(t, gputest.MayLeak) {
 				return
 			}
 			r := onGPU(t)

@@ -4,7 +4,6 @@ import (
 	"context"
 	_ "embed"
 	"iter"
-	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -19,15 +18,7 @@ import (
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 )
 
-// mayLeak is in the environment of a child process that loses resources on purpose.
-const mayLeak = "PURECUDA_TEST_MAY_LEAK=1"
-
-func TestMain(m *testing.M) {
-	if slices.Contains(os.Environ(), mayLeak) {
-		os.Exit(m.Run())
-	}
-	gputest.Main(m)
-}
+func TestMain(m *testing.M) { gputest.Main(m) }
 
 //go:embed testdata/kernels.cu
 var kernelSource string

@@ -159,7 +159,7 @@ func TestInvalidatedCapture(t *testing.T) {
 }
 
 func TestInvalidatedBodyIsNeverEnded(t *testing.T) {
-	r, d := onStandin(t, standin.Options{Env: []string{mayLeak}})
+	r, d := onStandin(t, standin.Options{Env: []string{gputest.MayLeak}})
 	if r == nil {
 		return
 	}

@@ -73,11 +73,21 @@ type embeddedKey struct {
 
 var embedded cache[embeddedKey]
 
+// kernelSet is any of the types that package kernels generates.
+type kernelSet interface {
+	io.Closer
+	Library() *core.Library
+}
+
 // loaded returns the result of one of package kernels' Load functions for the
 // stream's device.
-func loaded[K io.Closer](stream *core.Stream, load func(*core.Device) (K, error)) (K, error) {
+func loaded[K kernelSet](stream *core.Stream, load func(*core.Device) (K, error)) (K, error) {
 	dev := stream.Device()
-	value, err := embedded.get(context.Background(), embeddedKey{dev, reflect.TypeFor[K]()}, func() (io.Closer, error) { return load(dev) })
+	value, err := embedded.get(context.Background(), embeddedKey{dev, reflect.TypeFor[K]()}, func() (io.Closer, error) {
+		k, err := load(dev)
+		core.Untrack(k.Library())
+		return k, err
+	})
 	k, _ := value.(K)
 	return k, err
 }

@@ -7,21 +7,6 @@ import (
 	"github.com/purecuda/purecuda/core/jit"
 )
 
-// Unload closes the code that the package keeps for the life of the process.
-func Unload() error { return errors.Join(embedded.unload(), compiled.unload()) }
-
-func (c *cache[K]) unload() (err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, e := range c.entries {
-		if e.made.Load() {
-			err = errors.Join(err, e.value.Close())
-		}
-	}
-	clear(c.entries)
-	return err
-}
-
 // CompileAll compiles each kind of expression kernel for T, with no GPU.
 func CompileAll[T Number](ctx context.Context, arch string) (err error) {
 	for kind, expression := range map[expressionKernel]string{mapKernel: "x + p[0] // a comment", map2Kernel: "x < y", filterKernel: "i % 2", reduceKernel: "a * b", scanKernel: "max(a, b)"} {

@@ -7,13 +7,10 @@ import (
 	"hash/fnv"
 	"math"
 	"math/rand/v2"
-	"os"
 	"slices"
-	"sync"
 	"testing"
 	"unsafe"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/compute/algo"
@@ -21,35 +18,7 @@ import (
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 )
 
-// leaksOnPurpose is the variable that turns off the check for leaks in a child process.
-const leaksOnPurpose = "ALGO_TEST_LEAKS"
-
-func TestMain(m *testing.M) {
-	if os.Getenv(leaksOnPurpose) != "" {
-		os.Exit(m.Run())
-	}
-	gputest.Main(m)
-}
-
-// users counts the running tests. The last to end unloads the kernels, which would
-// otherwise count as a leak.
-var users struct {
-	sync.Mutex
-	count int
-}
-
-func useKernels(t *testing.T) {
-	users.Lock()
-	defer users.Unlock()
-	users.count++
-	t.Cleanup(func() {
-		users.Lock()
-		defer users.Unlock()
-		if users.count--; users.count == 0 {
-			assert.NoError(t, algo.Unload())
-		}
-	})
-}
+func TestMain(m *testing.M) { gputest.Main(m) }
 
 // A rig is a test with a stream of its own, and random numbers seeded by its name.
 type rig struct {
@@ -62,7 +31,6 @@ type rig struct {
 func newRig(t *testing.T) *rig { return rigOn(t, gputest.Stream(t)) }
 
 func rigOn(t *testing.T, stream *core.Stream) *rig {
-	useKernels(t)
 	seed := fnv.New64()
 	seed.Write([]byte(t.Name()))
 	return &rig{T: t, Rand: rand.New(rand.NewPCG(seed.Sum64(), 16)), stream: stream}
@@ -213,7 +181,6 @@ var allTypes = map[string]typeTests{
 // forEachType runs the types side by side, each on its own stream.
 func forEachType(t *testing.T, test func(typeTests, *rig)) {
 	gputest.Device(t)
-	useKernels(t)
 	for name, tests := range allTypes {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

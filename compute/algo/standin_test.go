@@ -186,7 +186,7 @@ func sizeIn(t *testing.T, detail string) (size int) {
 }
 
 func TestAForgottenArgumentIsStillCollected(t *testing.T) {
-	d := standin.Start(t, standin.Options{Env: []string{leaksOnPurpose + "=1"}})
+	d := standin.Start(t, standin.Options{Env: []string{gputest.MayLeak}})
 	if d == nil {
 		return
 	}

@@ -20,12 +20,7 @@ import (
 	"github.com/purecuda/purecuda/loader"
 )
 
-func TestMain(m *testing.M) {
-	if os.Getenv("TEST_FORGETS") != "" { // which counts as a leak even once it is collected
-		os.Exit(m.Run())
-	}
-	gputest.Main(m)
-}
+func TestMain(m *testing.M) { gputest.Main(m) }
 
 // patience is the deadline of whatever should succeed.
 const patience = 30 * time.Second

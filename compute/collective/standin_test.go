@@ -376,7 +376,7 @@ func TestAGraphKeepsItsRankAndFailsWithIt(t *testing.T) {
 }
 
 func TestAForgottenCommunicatorIsCollected(t *testing.T) {
-	t.Setenv("TEST_FORGETS", "1")
+	t.Setenv("PURECUDA_CHECK_LEAKS", "0") // as what is forgotten counts even once it is collected
 	m := start(t)
 	if m == nil {
 		return

@@ -67,12 +67,15 @@ func WriteMemory(w io.Writer) error {
 		&pprof.ValueType{Type: "host_space", Unit: "bytes"},
 		&pprof.ValueType{Type: "gpu_space", Unit: "bytes"})
 	stacks := stackCache{}
-	for _, a := range life.Allocations() {
+	for _, a := range life.Records() {
+		if a.Kind == "" {
+			continue
+		}
 		host, gpu := int64(a.Bytes), int64(0)
 		if a.Kind == core.DeviceMemory.String() || a.Kind == core.ManagedMemory.String() {
 			host, gpu = gpu, host
 		}
-		b.add(stacks.frames(a.Stack), map[string][]string{"memory": {a.Kind}}, 1, host, gpu)
+		b.add(stacks.frames(a.Stack.PCs()), map[string][]string{"memory": {a.Kind}}, 1, host, gpu)
 	}
 	b.profile = b.profile.Compact() // which adds up equal samples
 	return b.write(w)

@@ -134,7 +134,7 @@ func (p Pitched[T]) resource(holds *life.Holds) (*resource, error) {
 }
 
 // bufferResource does what Linear and Pitched have in common. size is in bytes.
-func bufferResource[T Channel](holds *life.Holds, in core.DeviceOrContext, buffer *core.Buffer[T], channels int) (r *resource, size int, device core.Properties, err error) {
+func bufferResource[T Channel](holds *life.Holds, in *core.Context, buffer *core.Buffer[T], channels int) (r *resource, size int, device core.Properties, err error) {
 	memory, err := kargs.Hold[*core.Buffer[byte]](holds, buffer, 0)
 	if err != nil {
 		return nil, 0, device, err
@@ -157,7 +157,7 @@ func bufferResource[T Channel](holds *life.Holds, in core.DeviceOrContext, buffe
 }
 
 // homeFor enters the context, which may be nil, for a texture over a buffer.
-func homeFor(holds *life.Holds, in core.DeviceOrContext, where core.Placement) (h home, err error) {
+func homeFor(holds *life.Holds, in *core.Context, where core.Placement) (h home, err error) {
 	switch {
 	case !where.Kind.DeviceAccessible():
 		return h, fmt.Errorf("a GPU cannot reach %v memory; upload it first", where.Kind)

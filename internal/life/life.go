@@ -117,7 +117,7 @@ func (r *Ref) destroy() error {
 		Background(r.destroy)
 		return nil
 	}
-	defer r.untrack()
+	defer r.destroyed()
 	return r.object.Destroy()
 }
 

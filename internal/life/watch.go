@@ -1,9 +1,12 @@
 package life
 
 import (
+	"maps"
 	"runtime/pprof"
 	"sync"
 	"sync/atomic"
+
+	"github.com/purecuda/purecuda/internal/stack"
 )
 
 var (
@@ -12,26 +15,83 @@ var (
 	warn     atomic.Pointer[func(error)]
 )
 
-// Track enters every Ref opened from now on in the profile that it returns.
+// Record describes a tracked object.
+type Record struct {
+	// Stack is where it was made.
+	Stack stack.Trace
+	// Bytes is the memory that it holds, and Kind is "device", "pinned" and so on.
+	// Kind is empty if it holds none.
+	Bytes int
+	Kind  string
+}
+
+// records has the same objects as the profile, which can only count them.
+var records = struct {
+	sync.Mutex
+	of map[*Ref]Record
+}{of: map[*Ref]Record{}}
+
+// Track enters every Ref opened from now on in the profile that it returns, and in
+// [Records].
 func Track() *pprof.Profile {
 	p := profile()
 	tracking.Store(true)
 	return p
 }
 
+// Tracking reports whether [Track] has been called.
+func Tracking() bool { return tracking.Load() }
+
+// Records returns the tracked objects that are not yet destroyed, or were forgotten.
+func Records() map[*Ref]Record {
+	records.Lock()
+	defer records.Unlock()
+	return maps.Clone(records.of)
+}
+
 func (r *Ref) track() {
-	if tracking.Load() {
-		profile().Add(r, 3) // the stack starts at Open's caller
+	if !Tracking() {
+		return
+	}
+	profile().Add(r, 3) // the stack starts at Open's caller
+	records.Lock()
+	defer records.Unlock()
+	records.of[r] = Record{Stack: stack.Caller(2)}
+}
+
+// TrackMemory notes, if r is tracked, that it holds memory until it is destroyed.
+func (r *Ref) TrackMemory(bytes int, kind string) {
+	if !Tracking() {
+		return
+	}
+	records.Lock()
+	defer records.Unlock()
+	if _, ok := records.of[r]; ok {
+		records.of[r] = Record{Stack: stack.Caller(1), Bytes: bytes, Kind: kind}
 	}
 }
 
-func (r *Ref) untrack() {
-	if !tracking.Load() {
+// Untrack takes r out of the profile and the records.
+func (r *Ref) Untrack() {
+	if !Tracking() {
 		return
 	}
-	r.untrackMemory()
+	records.Lock()
+	defer records.Unlock()
+	delete(records.of, r)
+	profile().Remove(r) // which ignores one that it does not have
+}
+
+// destroyed updates the record. A forgotten object stays in it, holding no memory.
+func (r *Ref) destroyed() {
 	if !r.forgotten.Load() {
-		profile().Remove(r) // which ignores one that it does not have
+		r.Untrack()
+		return
+	}
+	records.Lock()
+	defer records.Unlock()
+	if record, ok := records.of[r]; ok {
+		records.of[r] = Record{Stack: record.Stack}
 	}
 }
 

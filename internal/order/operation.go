@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+
+	"github.com/purecuda/purecuda/internal/stack"
 )
 
 // The reasons why [Timeline.Begin] can refuse an operation, beside the failure
@@ -13,11 +15,18 @@ var (
 	ErrUnjoined = errors.New("another branch of the capture uses the same memory")
 )
 
+// Launch names a kernel, or a graph of them, for the report of a fault.
+type Launch struct {
+	Kernel string
+	// From is the code that launched it, if that is being recorded.
+	From stack.Trace
+}
+
 // Operation is one piece of work on its way onto a stream. It can be reused.
 type Operation struct {
-	// Uses and Kernel are set by the caller. Kernel is empty unless it is a launch.
-	Uses   []Use
-	Kernel string
+	// Uses and Launch are set by the caller. Launch is zero unless it runs kernels.
+	Uses []Use
+	Launch
 
 	// The rest is set by [Timeline.Begin].
 	Position Position
@@ -80,7 +89,7 @@ func (t *Timeline) Begin(op *Operation) error {
 		}
 	}
 	if op.Kernel != "" {
-		t.noteLaunch(op.Kernel)
+		t.noteLaunch(op.Launch)
 	}
 	return nil
 }
@@ -177,9 +186,9 @@ func (op *Operation) Stale() bool {
 	return op.abandoned != abandoned
 }
 
-// launch is one or more launches of a kernel in a row.
+// launch is one or more equal launches in a row.
 type launch struct {
-	kernel      string
+	Launch
 	first, last Position
 }
 
@@ -187,9 +196,9 @@ type launch struct {
 // back than this has finished.
 const maxLaunches = 2048
 
-func (t *Timeline) noteLaunch(kernel string) {
+func (t *Timeline) noteLaunch(next Launch) {
 	n := len(t.launches)
-	if n > 0 && t.launches[n-1].kernel == kernel {
+	if n > 0 && t.launches[n-1].Launch == next {
 		t.launches[n-1].last = t.begun
 		return
 	}
@@ -199,7 +208,7 @@ func (t *Timeline) noteLaunch(kernel string) {
 			t.launches = slices.Delete(t.launches, 0, n-maxLaunches)
 		}
 	}
-	t.launches = append(t.launches, launch{kernel, t.begun, t.begun})
+	t.launches = append(t.launches, launch{next, t.begun, t.begun})
 }
 
 // Refused notes that the driver did not take op's kernel.
@@ -211,9 +220,9 @@ func (t *Timeline) Refused(op *Operation) {
 	}
 }
 
-// Unfinished names the kernels that are not known to have finished on any of
+// Unfinished returns the launches that are not known to have finished on any of
 // timelines, each once and the oldest first.
-func Unfinished(timelines []*Timeline) (kernels []string) {
+func Unfinished(timelines []*Timeline) (launches []Launch) {
 	var all []launch
 	mu.Lock()
 	for _, t := range timelines {
@@ -226,9 +235,9 @@ func Unfinished(timelines []*Timeline) (kernels []string) {
 	mu.Unlock()
 	slices.SortStableFunc(all, func(a, b launch) int { return cmp.Compare(a.first, b.first) })
 	for _, l := range all {
-		if !slices.Contains(kernels, l.kernel) {
-			kernels = append(kernels, l.kernel)
+		if !slices.Contains(launches, l.Launch) {
+			launches = append(launches, l.Launch)
 		}
 	}
-	return kernels
+	return launches
 }

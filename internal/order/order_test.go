@@ -20,7 +20,7 @@ func newTimelines(n int) (timelines []*Timeline) {
 
 // run is an operation on a stream that waits for exactly what it is told to.
 func run(t testing.TB, on *Timeline, kernel string, uses ...Use) *Operation {
-	op := &Operation{Uses: uses, Kernel: kernel}
+	op := &Operation{Uses: uses, Launch: Launch{Kernel: kernel}}
 	require.NoError(t, on.Begin(op))
 	on.End(op)
 	return op
@@ -103,7 +103,7 @@ func TestUnfinishedKeepsTheOldestAndStaysBounded(t *testing.T) {
 		run(t, on[0], "ping")
 		run(t, on[0], "pong")
 	}
-	assert.Equal(t, []string{"first", "ping", "pong"}, Unfinished(on))
+	assert.Equal(t, []Launch{{Kernel: "first"}, {Kernel: "ping"}, {Kernel: "pong"}}, Unfinished(on))
 	for range 10 * maxLaunches {
 		run(t, on[0], "ping")
 		run(t, on[0], "pong")

@@ -22,7 +22,7 @@ const module = "github.com/purecuda/purecuda/"
 var layers = [][]string{
 	{"cmd", "examples", "tools", "test"},
 	{"compute"},
-	{"graph"},
+	{"graph", "core/coretest"},
 	{"core/jit"},
 	{"core/memory"},
 	{"core/tensor"},

@@ -20,7 +20,7 @@ import (
 	"github.com/purecuda/purecuda/internal/testing/standin"
 )
 
-var forgetful = standin.Options{Memory: 64 << 20, Env: []string{mayLeak}}
+var forgetful = standin.Options{Memory: 64 << 20, Env: []string{gputest.MayLeak}}
 
 // collect runs the collector, and waits for the frees that this starts.
 func (r *rig) collect() {
@@ -105,7 +105,7 @@ func dropBuffers(r *rig) {
 }
 
 func TestStandInAFailedAllocationCollects(t *testing.T) { onStandIn(t, forgetful, dropBuffers) }
-func TestGPUAFailedAllocationCollects(t *testing.T)     { aloneOnGPU(t, dropBuffers, mayLeak) }
+func TestGPUAFailedAllocationCollects(t *testing.T)     { aloneOnGPU(t, dropBuffers, gputest.MayLeak) }
 
 func TestGPUUnusedPoolMemoryGoesBack(t *testing.T) {
 	aloneOnGPU(t, func(r *rig) {

@@ -3,7 +3,6 @@ package streams
 import (
 	"context"
 	_ "embed"
-	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -21,15 +20,7 @@ import (
 	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
-// mayLeak is in the environment of a child process that forgets resources on purpose.
-const mayLeak = "PURECUDA_TEST_MAY_LEAK=1"
-
-func TestMain(m *testing.M) {
-	if slices.Contains(os.Environ(), mayLeak) {
-		os.Exit(m.Run())
-	}
-	gputest.Main(m)
-}
+func TestMain(m *testing.M) { gputest.Main(m) }
 
 //go:embed testdata/kernels.cu
 var kernelSource string

@@ -136,7 +136,7 @@ var opScenarios = scenarios{
 }
 
 func TestStandInOperationsAllocateNothing(t *testing.T) {
-	onStandIn(t, standin.Options{Env: []string{mayLeak}}, func(r *rig) {
+	onStandIn(t, standin.Options{Env: []string{gputest.MayLeak}}, func(r *rig) {
 		x, y, host := r.upload(r.a, 1), r.upload(r.a, 0), []uint32{0}
 		plan, event := core.NewRef(nil), gputest.Keep(r.dev.NewEvent(nil))(t)
 		mix, constant := r.kernels["mix"], x.ReadOnly()

@@ -5,24 +5,31 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 	"unsafe"
 
-	"github.com/stretchr/testify/assert"
+	"github.com/purecuda/purecuda/core/coretest"
+
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
-	"github.com/purecuda/purecuda/core/jit"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
+// MayLeak is for the environment of a child process that loses resources on purpose.
+const MayLeak = "PURECUDA_CHECK_LEAKS=0"
+
 // Main is a TestMain that fails if a resource is still open when the tests have
 // passed, and shows where it was made.
 func Main(m *testing.M) {
+	if slices.Contains(os.Environ(), MayLeak) {
+		os.Exit(m.Run())
+	}
 	live := core.TrackResources()
 	code := m.Run()
 	// Some frees finish in the background.
@@ -36,15 +43,7 @@ func Main(m *testing.M) {
 	os.Exit(code)
 }
 
-// Device returns the first GPU, or skips the test.
-func Device(t testing.TB) *core.Device {
-	t.Helper()
-	dev, err := core.GetDevice(0)
-	if err != nil {
-		testenv.NoGPU(t, err)
-	}
-	return dev
-}
+func Device(t testing.TB) *core.Device { t.Helper(); return coretest.Device(t) }
 
 // NeedDriver skips the test unless the driver supports CUDA major.minor.
 func NeedDriver(t testing.TB, major, minor int) {
@@ -65,35 +64,17 @@ func NeedCapability(t testing.TB, major, minor int) {
 	}
 }
 
-// Keep returns a function that fails the test on an error, and otherwise has the
-// value closed when the test ends.
-//
-//	x := gputest.Keep(core.Alloc[int32](stream, n))(t)
 func Keep[T interface{ Close() error }](value T, err error) func(testing.TB) T {
-	return func(t testing.TB) T {
-		t.Helper()
-		require.NoError(t, err)
-		t.Cleanup(func() { assert.NoError(t, value.Close()) })
-		return value
-	}
+	return coretest.Keep(value, err)
 }
-
-// Stream returns a new stream on [Device], closed when the test ends.
-func Stream(t testing.TB) *core.Stream {
-	t.Helper()
-	return Keep(Device(t).NewStream(nil))(t)
-}
-
-// Library compiles source for [Device]. It is closed when the test ends.
+func Stream(t testing.TB) *core.Stream { t.Helper(); return coretest.Stream(t) }
 func Library(t testing.TB, source string) *core.Library {
 	t.Helper()
-	return Keep(jit.Build(t.Context(), Device(t), source, nil))(t)
+	return coretest.Library(t, source)
 }
-
-// Kernel returns a kernel of source, already loaded onto [Device].
 func Kernel(t testing.TB, source, name string) *core.Kernel {
 	t.Helper()
-	return KernelOf(t, Library(t, source), name)
+	return coretest.Kernel(t, source, name)
 }
 
 // KernelOf returns a kernel of lib, already loaded onto [Device].
