@@ -93,7 +93,7 @@ func run(stream *core.Stream, operands []operand, enqueue func(*handle) error) e
 	h := pool.take()
 	defer pool.put(h)
 	return op.Do(func(s cuda.Stream) error {
-		if err := checkAddresses(operands); err != nil || operands[0].empty() || operands[0].count == 0 {
+		if err := checkAddresses(operands); err != nil || operands[0].memory == nil {
 			return err
 		}
 		h.op, h.stream = op, s
@@ -121,6 +121,15 @@ func (h *handle) prepare(mode cublas.PointerMode, workspaceSize int) error {
 		cublas.SetStream(h.blas, h.stream), // first, as it resets the workspace
 		cublas.SetWorkspace(h.blas, workspace, uint64(workspaceSize)),
 		cublas.SetPointerMode(h.blas, mode))
+}
+
+// zeros returns scratch memory that has been cleared.
+func (h *handle) zeros(size int) (cuda.DevicePtr, error) {
+	address, err := h.op.Scratch(size)
+	if err != nil {
+		return 0, err
+	}
+	return address, cuda.MemsetD8Async(address, 0, uint64(size), h.stream)
 }
 
 // setFactors stores the factors as values of type t, for [alphaOf] and [betaOf].

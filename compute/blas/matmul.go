@@ -6,6 +6,7 @@ import (
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/cudax"
+	"github.com/purecuda/purecuda/cudax/cublas"
 	"github.com/purecuda/purecuda/cudax/cublaslt"
 )
 
@@ -14,9 +15,9 @@ type Options[T Output] struct {
 	// Factors is alpha and beta, from [Scaled]. The default is 1 and 0.
 	Factors Factors
 	// Bias, if not nil, has an element for each column of c, and is added to every
-	// row. It needs a row-major c of real floats.
+	// row. It needs real floats and a row-major c, which for FP8 cannot be of float32.
 	Bias *core.Buffer[T]
-	// Activation needs a c of real floats.
+	// Activation needs a product of real floats.
 	Activation Activation
 	// Batch, if not nil, makes many products of one shape.
 	Batch *Batch
@@ -38,6 +39,7 @@ const (
 // Batch is Count products. Each matrix of the first is as given, and each later one
 // starts a step further on in the same buffer, counted in elements. A step of zero
 // uses the same a or b for all. The c matrices follow each other or lie side by side.
+// With a Count of zero there are no elements, and the matrices need no Data.
 type Batch struct {
 	Count               int
 	StepC, StepA, StepB int
@@ -52,7 +54,7 @@ type Batch struct {
 //
 // Products of half floats are summed as float32. For int8 and FP8, use a row-major a
 // and c and a column-major b, such as the transpose of row-major weights, with
-// addresses, strides and the columns of c in multiples of 16. FP8 needs compute
+// addresses, strides and the columns of a and c in multiples of 16. FP8 needs compute
 // capability 8.9, and its tensor cores sum with less precision than a float32's.
 func MatMul[Out Output, In Input](stream *core.Stream, c Matrix[Out], a, b Matrix[In], options *Options[Out]) error {
 	p, err := newProblem[Out, In](stream, matrix(stream, "c", c), matrix(stream, "a", a), matrix(stream, "b", b), options)
@@ -65,26 +67,22 @@ func MatMul[Out Output, In Input](stream *core.Stream, c Matrix[Out], a, b Matri
 // MatVec sets y to a × x, with the types and options of [MatMul]. The bias has y's
 // length, and needs y.Inc to be 1. In a batch, StepC is for y and StepB for x.
 func MatVec[Out Output, In Input](stream *core.Stream, y Vector[Out], a Matrix[In], x Vector[In], options *Options[Out]) error {
-	// This is the product of rows yᵀ = xᵀ × aᵀ.
-	operands := [...]operand{vector(stream, "y", y), vector(stream, "x", x), matrix(stream, "a", a)}
-	if err := firstError(operands[:]); err != nil {
-		return failed("MatVec", err)
-	}
 	if y.N != a.Rows || x.N != a.Cols {
 		return fmt.Errorf("blas.MatVec: a is %d×%d, so y needs %[1]d elements and x %[2]d, but they have %d and %d", a.Rows, a.Cols, y.N, x.N)
 	}
-	operands[2] = matrix(stream, "a", a.T())
-	for i := range 2 {
-		if o := &operands[i]; o.stride == 1 && (i == 1 || !a.conjugate || !a.ColumnMajor) {
-			o.columnMajor, o.stride = false, max(o.cols, 1)
-		}
+	// This is the product of rows yᵀ = xᵀ × aᵀ.
+	dst, left, right := vector(stream, "y", y), vector(stream, "x", x), matrix(stream, "a", a)
+	right.rows, right.cols, right.columnMajor = a.Cols, a.Rows, !a.ColumnMajor
+	left.preferRowMajor()
+	if !right.conjugate || right.columnMajor { // a conjugate needs the opposite order to dst's
+		dst.preferRowMajor()
 	}
 	if options != nil && options.Batch != nil {
 		swapped, batch := *options, *options.Batch
 		batch.StepA, batch.StepB, swapped.Batch = batch.StepB, batch.StepA, &batch
 		options = &swapped
 	}
-	p, err := newProblem[Out, In](stream, operands[0], operands[1], operands[2], options)
+	p, err := newProblem[Out, In](stream, dst, left, right, options)
 	if err == nil {
 		err = p.enqueue(stream, nil)
 	}
@@ -130,8 +128,10 @@ func newProblem[Out Output, In Input](stream *core.Stream, c, a, b operand, opti
 		return p, unsupported("a product of %T cannot be stored as %T", *new(In), *new(Out))
 	case o.Activation > GELU:
 		return p, fmt.Errorf("there is no activation %d", o.Activation)
-	case (o.Bias != nil || o.Activation != Identity) && arithmetic.scale != cudax.R32F && arithmetic.scale != cudax.R64F:
-		return p, unsupported("a product of %T takes no bias or activation", *new(Out))
+	case (o.Bias != nil || o.Activation != Identity) && (isComplex[In]() || arithmetic.in == cudax.R8I):
+		return p, unsupported("a product of %T takes no bias or activation", *new(In))
+	case o.Bias != nil && arithmetic.in == cudax.R8FE4M3 && arithmetic.out == cudax.R32F:
+		return p, unsupported("a product of %T takes a bias only if it is stored as Float16 or BFloat16", *new(In))
 	}
 
 	epilogues := [...]cublaslt.Epilogue{Identity: cublaslt.EpilogueDefault, ReLU: cublaslt.EpilogueReLU, GELU: cublaslt.EpilogueGELU}
@@ -152,6 +152,11 @@ func newProblem[Out Output, In Input](stream *core.Stream, c, a, b operand, opti
 	return p, o.Factors.check(arithmetic.scale)
 }
 
+// zeroLine is the bytes in each line of the zeros that stand in for an a with no columns
+// and a b with no rows. cuBLASLt does not promise to take those, and c must still get its
+// factor, bias and activation. The zeros are laid out as every element type allows.
+const zeroLine = 16
+
 // describeMatrices fills in p.shape. To cuBLASLt a row-major c is its transpose,
 // which is bᵀ × aᵀ, so for that a and b change places.
 func (p *problem) describeMatrices() (err error) {
@@ -168,6 +173,11 @@ func (p *problem) describeMatrices() (err error) {
 				return err
 			}
 		}
+	}
+	if a, m := &p.operands[atA], &p.shape.matrices; a.empty() {
+		k := zeroLine / a.size
+		m[atA] = storage{lines: m[atC].width, width: k, stride: k, operation: cublas.OpT}
+		m[atB] = storage{lines: m[atC].lines, width: k, stride: k, operation: cublas.OpN}
 	}
 	return nil
 }
@@ -202,6 +212,12 @@ func (p *problem) enqueue(stream *core.Stream, tuned *tuning) error {
 		}
 		h.setFactors(p.factors, s.scale)
 		c, a, b, d := p.operands[atC].address, p.operands[atA].address, p.operands[atB].address, &product.layouts
+		if p.operands[atA].empty() {
+			if a, err = h.zeros(zeroLine * max(s.matrices[atA].lines, s.matrices[atB].lines)); err != nil {
+				return err
+			}
+			b = a
+		}
 		return cublaslt.Matmul(h.lt, product.description, alphaOf[cudax.Void](h), a, d[atA], b, d[atB], betaOf[cudax.Void](h),
 			c, d[atC], c, d[atC], &algorithm.Algo, workspace, algorithm.WorkspaceSize, h.stream)
 	})

@@ -2,6 +2,7 @@ package blas_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"math/cmplx"
@@ -32,6 +33,7 @@ func products[Out blas.Output, In blas.Input](parent *testing.T, fused bool) {
 		t := newTrial(test)
 		_, isInt := any(*new(In)).(int8)
 		_, isFP8 := any(*new(In)).(core.Float8E4M3)
+		_, toFloat32 := any(*new(Out)).(float32)
 		if isFP8 {
 			gputest.NeedCapability(t, 8, 9)
 		}
@@ -68,7 +70,7 @@ func products[Out blas.Output, In blas.Input](parent *testing.T, fused bool) {
 			if conjugate {
 				left = left.T().H()
 			}
-			bias, withBias := newMirror[Out](t, 1, 1, n, false), fused && t.coin()
+			bias, withBias := newMirror[Out](t, 1, 1, n, false), fused && (!isFP8 || !toFloat32) && t.coin()
 			if withBias {
 				options.Bias = gputest.Keep(bias.Data.Slice(0, n))(t)
 			}
@@ -77,7 +79,13 @@ func products[Out blas.Output, In blas.Input](parent *testing.T, fused bool) {
 			}
 
 			about := fmt.Sprintf("%+v %+v %+v %+v", left, b.Matrix, options, options.Batch)
-			if !assert.NoError(t, blas.MatMul(t.stream, c.Matrix, left, b.Matrix, &options), about) {
+			err := blas.MatMul(t.stream, c.Matrix, left, b.Matrix, &options)
+			// Which of these cuBLASLt can fuse with an FP8 product depends on its version and on the GPU.
+			if isFP8 && fused && (count > 1 || beta != 0 || options.Activation == blas.GELU) && errors.Is(err, errors.ErrUnsupported) {
+				t.Log(err, about)
+				continue
+			}
+			if !assert.NoError(t, err, about) {
 				continue
 			}
 			for at := range count * m * n {
@@ -111,11 +119,11 @@ func TestGPUMatMul(t *testing.T) {
 		products[float32, core.Float8E4M3](t, fused)
 		products[core.Float16, core.Float8E4M3](t, fused)
 		products[core.BFloat16, core.Float8E4M3](t, fused)
-		products[float32, int8](t, fused)
 	}
 	products[complex64, complex64](t, false)
 	products[complex128, complex128](t, false)
 	products[int32, int8](t, false)
+	products[float32, int8](t, false)
 }
 
 func matVecs[T blas.Number | core.Float16](test *testing.T) {

@@ -47,6 +47,13 @@ func vector[T any](stream *core.Stream, name string, v Vector[T]) operand {
 	return o
 }
 
+// preferRowMajor makes a vector whose elements are adjacent a row-major matrix.
+func (o *operand) preferRowMajor() {
+	if o.stride == 1 {
+		o.columnMajor, o.stride = false, max(o.cols, 1)
+	}
+}
+
 // scalar returns the buffer that takes a result.
 func scalar[T any](stream *core.Stream, result *core.Buffer[T]) operand {
 	o := matrix(stream, "the result", Matrix[T]{Rows: 1, Cols: 1, Stride: 1, Data: result})
@@ -58,12 +65,15 @@ func scalar[T any](stream *core.Stream, result *core.Buffer[T]) operand {
 
 // repeat makes o a batch.
 func (o *operand) repeat(count, step int) {
-	extent, _ := o.extent(o.name)
+	extent, err := o.extent(o.name)
+	if count == 0 { // only the layout has to be right
+		o.memory, o.err = nil, err
+	}
 	switch {
 	case o.err != nil:
 	case count < 0 || step < 0:
 		o.err = fmt.Errorf("the batch has count %d, and step %d for %s; neither can be negative", count, step, o.name)
-	case extent > 0 && step > 0 && count-1 > (o.length-extent)/step:
+	case count > 1 && extent > 0 && step > 0 && count-1 > (o.length-extent)/step:
 		o.err = fmt.Errorf("%d matrices of %d elements, %d apart, do not fit in the %d elements of %s", count, extent, step, o.length, o.name)
 	}
 	o.count = count
@@ -75,7 +85,7 @@ func (o *operand) repeat(count, step int) {
 // region returns bytes that include all of o's, and whether a batch's matrices are
 // known to be apart. They are if each follows the last, or if they lie side by side.
 func (o *operand) region() (r region.Region, apart bool) {
-	if o.memory == nil || o.count == 0 {
+	if o.memory == nil {
 		return region.Region{}, true
 	}
 	lines, width := o.lines()

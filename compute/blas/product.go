@@ -115,9 +115,6 @@ func (p *product) describe(s *shape, bias cuda.DevicePtr) error {
 		set(cublaslt.MatmulDescSetAttribute, p.description, cublaslt.MatmulDescTransb, s.matrices[atB].operation),
 		set(cublaslt.MatmulDescSetAttribute, p.description, cublaslt.MatmulDescEpilogue, s.epilogue),
 		p.setBias(bias))
-	if bias != 0 { // by default, that of an FP8 product is not of c's type
-		err = errors.Join(err, set(cublaslt.MatmulDescSetAttribute, p.description, cublaslt.MatmulDescBiasDataType, s.out))
-	}
 	for i, m := range s.matrices {
 		element := s.in
 		if i == atC {
@@ -176,7 +173,7 @@ func (p *product) candidates(h *handle, s *shape, n int32) (list []cublaslt.Matm
 		return nil, err
 	case s.in == cudax.R8I || s.in == cudax.R8FE4M3:
 		return nil, unsupported("cuBLASLt has no kernel for this product of %v into %v with %v on this GPU; "+
-			"it wants a row-major a and c and a column-major b, with addresses, strides and the columns of c in multiples of 16", s.in, s.out, s.epilogue)
+			"it wants a row-major a and c and a column-major b, with addresses, strides and the columns of a and c in multiples of 16", s.in, s.out, s.epilogue)
 	}
 	return nil, unsupported("cuBLASLt has no kernel for this product of %v into %v with %v on this GPU", s.in, s.out, s.epilogue)
 }

@@ -32,6 +32,7 @@ func TestBadArgumentsAreRefusedBeforeTheLibrarySeesThem(t *testing.T) {
 	far := filled[float32](t, gputest.Keep(second.NewStream(nil))(t), 4, 4, 0)
 	c, a, wide := filled[float32](t, stream, 4, 4, 0), filled[float32](t, stream, 4, 4, 0), filled[float32](t, stream, 4, 16, 0)
 	z, ints := filled[complex64](t, stream, 4, 4, 0), filled[int8](t, stream, 4, 4, 0)
+	fp8 := filled(t, stream, 4, 4, core.NewFloat8E4M3(0))
 	block := func(j int) matrix {
 		m, err := wide.Slice(0, 4, j, j+4)
 		require.NoError(t, err)
@@ -75,6 +76,8 @@ func TestBadArgumentsAreRefusedBeforeTheLibrarySeesThem(t *testing.T) {
 		blas.MatMul(stream, z, a, a, nil),
 		blas.MatMul(stream, filled[complex64](t, stream, 4, 4, 0), z.H().T(), z, nil),
 		blas.MatMul(stream, filled[int32](t, stream, 4, 4, 0), ints, ints.T(), &blas.Options[int32]{Factors: blas.Scaled(2, 0)}),
+		blas.MatMul(stream, c, ints, ints.T(), &options{Activation: blas.ReLU}),
+		blas.MatMul(stream, c, fp8, fp8.T(), &options{Bias: gputest.Keep(a.Data.Slice(0, 4))(t)}),
 		blas.Norm(stream, filled[float64](t, stream, 1, 1, 0).Data, x),
 	} {
 		assert.ErrorIs(t, err, errors.ErrUnsupported, i)
@@ -91,6 +94,9 @@ func TestBadArgumentsAreRefusedBeforeTheLibrarySeesThem(t *testing.T) {
 		assert.ErrorIs(t, err, loader.ErrNotFound, i)
 	}
 	assert.NoError(t, mul(matrix{Cols: 4}, matrix{Cols: 4}, a, nil), "an empty product needs no library")
+	none, noBatch := matrix{Rows: 4, Cols: 4, Stride: 4}, &options{Batch: &blas.Batch{StepC: 16, StepA: 16}}
+	assert.NoError(t, mul(none, none, a, noBatch), "an empty batch needs no elements")
+	assert.NoError(t, blas.MatVec(stream, blas.Vector[float32]{N: 4, Inc: 1}, none, blas.Vector[float32]{N: 4, Inc: 1}, noBatch))
 }
 
 func TestViewsShareElements(t *testing.T) {

@@ -80,8 +80,15 @@ func RankUpdate[T Number](stream *core.Stream, c, a Matrix[T], triangle Triangle
 		return failed("RankUpdate", err)
 	}
 	operation, _ := o[1].operation(false) // fails only for a conjugate
-	return failed("RankUpdate", update[T](stream, o[:], factors, matrixWorkspace, func(h *handle) error {
-		return routinesOf[T]().syrk(h.blas, fill, operation, int64(a.Rows), int64(a.Cols),
-			alphaOf[T](h), o[1].address, int64(o[1].stride), betaOf[T](h), o[0].address, int64(o[0].stride))
+	return failed("RankUpdate", update[T](stream, o[:], factors, matrixWorkspace, func(h *handle) (err error) {
+		address, k, stride := o[1].address, a.Cols, o[1].stride
+		if k == 0 { // c must still get its factor
+			operation, k, stride = cublas.OpT, 1, 1
+			if address, err = h.zeros(a.Rows * o[1].size); err != nil {
+				return err
+			}
+		}
+		return routinesOf[T]().syrk(h.blas, fill, operation, int64(a.Rows), int64(k),
+			alphaOf[T](h), address, int64(stride), betaOf[T](h), o[0].address, int64(o[0].stride))
 	}))
 }

@@ -64,14 +64,13 @@ func IndexMax[T Number](stream *core.Stream, index *core.Buffer[int64], x Vector
 // arithmetic, but integers below 2⁵² have the bits of subnormal float64s, which
 // subtract exactly alike.
 func (h *handle) decrement(address cuda.DevicePtr) error {
-	one, err := h.op.Scratch(8)
+	one, err := h.zeros(8)
 	if err != nil {
 		return err
 	}
 	h.setFactors(Scaled(-1, 0), cudax.R64F)
 	return errors.Join(
-		cuda.MemsetD32Async(one, 1, 1, h.stream),
-		cuda.MemsetD32Async(one+4, 0, 1, h.stream),
+		cuda.MemsetD8Async(one, 1, 1, h.stream),
 		cublas.SetPointerMode(h.blas, cublas.PointerModeHost),
 		cublas.Daxpy64(h.blas, 1, alphaOf[float64](h), one, 1, address, 1))
 }
