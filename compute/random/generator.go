@@ -77,7 +77,7 @@ func fill[T any](stream *core.Stream, dst *core.Buffer[T], g *Generator, launch 
 	if dev := stream.Device(); dev != nil && dev != g.dev {
 		return fmt.Errorf("the generator is for %v, and the stream is on %v", g.dev, dev)
 	}
-	if err := region.Usable(stream, "dst", dst); err != nil {
+	if err := region.Writable(stream, "dst", dst); err != nil {
 		return err
 	}
 	const threads, group = 256, 16 // a thread makes one group of bytes at a time

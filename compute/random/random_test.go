@@ -14,6 +14,7 @@ import (
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/graph"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
+	"github.com/purecuda/purecuda/internal/testing/standin"
 )
 
 func TestMain(m *testing.M) { gputest.Main(m) }
@@ -163,12 +164,17 @@ func TestGPUEachLaunchOfAGraphGivesNewValues(t *testing.T) {
 	assert.Len(t, slices.Compact(slices.Sorted(slices.Values(first))), 4)
 }
 
-func TestGPUClosedArguments(t *testing.T) {
+func TestBadArguments(t *testing.T) {
+	if standin.Start(t, standin.Options{}) == nil {
+		return
+	}
 	stream, g := gputest.Stream(t), generator(t, 8)
 	dst := gputest.Keep(core.Alloc[float32](stream, 4))(t)
 	assert.ErrorIs(t, random.Uniform[float32](stream, nil, g), core.ErrClosed)
 	assert.ErrorIs(t, random.Uniform(nil, dst, g), core.ErrClosed)
-	assert.Error(t, random.Uniform(stream, dst.ReadOnly(), g))
+	assert.EqualError(t, random.Uniform(stream, dst.ReadOnly(), g), "random.Uniform: dst: the view is read-only")
+	assert.NoError(t, random.Uniform(stream, dst, g))
+	assert.NoError(t, random.Uniform(stream, gputest.Keep(core.Alloc[float32](stream, 0))(t), g))
 	require.NoError(t, g.Close())
 	assert.ErrorIs(t, random.Uniform(stream, dst, g), core.ErrClosed)
 }
