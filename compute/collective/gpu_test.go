@@ -189,20 +189,25 @@ func TestGPUSplitAndGoroutines(t *testing.T) {
 	p.sums(half)
 	p.sums(comm)
 
-	// This process now has two ranks, and gives each a goroutine.
+	// This process now has two ranks, and gives each a goroutine. As they share a GPU
+	// they take turns, since NCCL needs their calls in one order in every process.
 	var drivers sync.WaitGroup
-	for _, each := range []*collective.Comm{comm, half} {
+	turns := [...]chan struct{}{make(chan struct{}, 1), make(chan struct{}, 1)}
+	for i, each := range []*collective.Comm{comm, half} {
 		stream := gputest.Stream(t)
 		x := upload(t, stream, int32(1))
 		drivers.Go(func() {
 			for range 5 {
+				<-turns[i]
 				assert.NoError(t, collective.AllReduce(p.ctx, stream, x, x, collective.Sum, each))
+				turns[1-i] <- struct{}{}
 			}
 			got := make([]int32, 1)
 			assert.NoError(t, x.CopyToHostContext(p.ctx, stream, got))
 			assert.EqualValues(t, math.Pow(float64(each.Size()), 5), got[0])
 		})
 	}
+	turns[0] <- struct{}{}
 	drivers.Wait()
 	require.NoError(t, comm.Close())
 	p.sums(half)

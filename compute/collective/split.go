@@ -20,6 +20,9 @@ type splitKey struct {
 // is not negative, get the ranks of a new one, in order of key and then of old rank.
 // The caller closes the result, which does not depend on c. If ctx ends first, c is
 // aborted.
+//
+// Calls on communicators that share GPUs can deadlock, unless each GPU runs them in
+// the same order, as it does on one stream.
 func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 	child, err := c.split(ctx, color, key)
 	return child, failed("Split", err)
