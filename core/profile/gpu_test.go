@@ -184,7 +184,10 @@ func TestGPUOtherCode(t *testing.T) {
 			return errors.Join(cublas.SetStream(handle, s), cublas.Sgemm(handle, 0, 0, n, n, n, one, x.Ptr(), n, x.Ptr(), n, one, y.Ptr(), n),
 				cublas.Sscal(handle, n, one, y.Ptr(), 1), cublas.Saxpy(handle, n, one, x.Ptr(), 1, y.Ptr(), 1))
 		}, x, y))
-		require.NoError(t, cuda.MemsetD8Async(x.Ptr(), 0, 123, stream.Handle()))
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		require.NoError(t, errors.Join(cuda.CtxPushCurrent(stream.Context().Handle()),
+			cuda.MemsetD8Async(x.Ptr(), 0, 123, stream.Handle()), cuda.CtxPopCurrent(new(cuda.Context))))
 		gputest.Sync(t, stream)
 	})
 	t.Log(output(t, p.WriteSummary))
@@ -237,7 +240,14 @@ func TestGPUMillionLaunches(t *testing.T) {
 	})
 	grown := int64(heap[1].HeapAlloc) - int64(heap[0].HeapAlloc)
 	t.Logf("the heap grew by %d MiB\n%s", grown>>20, output(t, p.WriteSummary))
-	assert.EqualValues(t, launches, under(p, "spinner.spin", "spin").Count)
+	var recorded int64
+	for _, sample := range p.Samples {
+		recorded += sample.Count
+	}
+	assert.EqualValues(t, launches, recorded)
+	// CUPTI keeps a thread's last buffer until Stop, long after the one with the tag of its first kernel.
+	threads := pprof.Lookup("threadcreate").Count()
+	assert.InDelta(t, launches, under(p, "spinner.spin", "spin").Count, float64(threads))
 	assert.Equal(t, profile.Dropped{Events: launches - kept}, p.Dropped)
 	assert.Less(t, grown, int64(100<<20))
 }
@@ -326,7 +336,9 @@ func TestGPUStopAfterFault(t *testing.T) {
 	p, err := recording.Stop()
 	require.NotNil(t, p)
 	t.Logf("Stop: %v\n%s", err, output(t, p.WriteSummary))
-	assert.EqualValues(t, 2, under(p, "spinner.spin", "spin").Count+p.Dropped.Unfinished)
+	if err == nil { // the records are in device memory, which CUPTI may be unable to read now
+		assert.EqualValues(t, 2, under(p, "spinner.spin", "spin").Count+p.Dropped.Unfinished)
+	}
 }
 
 var ignoreCallback = ffi.Trampoline[func() uintptr]{Func: func() uintptr { return 0 }}
