@@ -1,6 +1,8 @@
 package layering
 
 import (
+	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -8,38 +10,64 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/purecuda/purecuda/core/coretest"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
-const readmeImports = `package main
+// readmeProgram goes around the README's code.
+const readmeProgram = `package readme
 
 import (
 	"context"
-	"fmt"
-	"log"
 
+	"` + module + `compute/algo"
+	"` + module + `compute/blas"
 	"` + module + `core"
 	"` + module + `core/jit"
 )
 
+func Search(ctx context.Context, m, n, k, dim int, queries, items []float32, ids []int32) error {
+%s
+	return err
+}
 `
 
-func TestTheREADMEsProgramCompiles(t *testing.T) {
-	root := testenv.Root(t)
-	readme, err := os.ReadFile(filepath.Join(root, "README.md"))
+// page returns a file of the checkout with Unix line ends.
+func page(t *testing.T, name string) string {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(testenv.Root(t), name))
 	require.NoError(t, err)
-	blocks := regexp.MustCompile("(?s)```go\r?\n(.*?)\n```").FindAllSubmatch(readme, -1)
-	require.Len(t, blocks, 1)
-	program := filepath.Join(t.TempDir(), "main.go")
-	require.NoError(t, os.WriteFile(program, append([]byte(readmeImports), blocks[0][1]...), 0o600))
+	return strings.ReplaceAll(string(text), "\r\n", "\n")
+}
 
-	vet := exec.CommandContext(t.Context(), testenv.Program(t, "go"), "vet", program)
-	vet.Dir = root
-	out, err := vet.CombinedOutput()
+func TestTheREADMEsCodeCompiles(t *testing.T) {
+	blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(page(t, "README.md"), -1)
+	require.Len(t, blocks, 2)
+	program := filepath.Join(t.TempDir(), "readme.go")
+	require.NoError(t, os.WriteFile(program, fmt.Appendf(nil, readmeProgram, blocks[0][1]+blocks[1][1]), 0o600))
+
+	build := exec.CommandContext(t.Context(), testenv.Program(t, "go"), "build", program)
+	build.Dir, build.Env = testenv.Root(t), append(os.Environ(), "CGO_ENABLED=0")
+	out, err := build.CombinedOutput()
 	assert.NoError(t, err, "%s", out)
+
+	coretest.Compile(t, strings.Split(blocks[1][1], "`")[1], nil)
+}
+
+// The example is compiled, generated and run like any other.
+func TestTheTutorialShowsItsExample(t *testing.T) {
+	var shown []string
+	for _, block := range regexp.MustCompile("(?s)`([\\w.]+)`:\n\n```\\w+\n(.*?)```").FindAllStringSubmatch(page(t, "docs/tutorial.md"), -1) {
+		assert.Equal(t, page(t, "examples/tutorial/"+block[1]), block[2])
+		shown = append(shown, block[1])
+	}
+	files, err := fs.Glob(os.DirFS(filepath.Join(testenv.Root(t), "examples", "tutorial")), "*")
+	require.NoError(t, err)
+	assert.ElementsMatch(t, files, append(shown, "distance_gen.go"))
 }
 
 func TestLinksInTheManualLeadSomewhere(t *testing.T) {
