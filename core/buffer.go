@@ -1,11 +1,14 @@
 package core
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"reflect"
 	"runtime"
 	"unsafe"
+
+	"github.com/purecuda/purecuda/internal/cthread"
 
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
@@ -308,15 +311,22 @@ func Reinterpret[U any](memory Memory) (*Buffer[U], error) {
 
 // Host returns the elements of a pinned, managed or host buffer as a slice, with
 // no copy. The slice must not be used after the buffer is closed, nor while GPU
-// work on those elements is pending. That includes the allocation itself, if it
-// came from a pool: wait for the stream first. From now on the garbage collector
-// leaves the buffer alone.
+// work on those elements is pending. From now on the garbage collector leaves the
+// buffer alone.
+//
+// A pool's memory may still serve the work that came before its allocation, so Host
+// waits until the stream has reached that. To wait with a context, call Sync first.
 func (b *Buffer[T]) Host() ([]T, error) {
 	if !b.state().Usable() {
 		return nil, life.Closed("buffer")
 	}
 	if kind := b.block.placement.Kind; b.length > 0 && !kind.HostAccessible() {
 		return nil, fmt.Errorf("the host cannot reach %v memory; use CopyToHost, or a pinned or managed buffer", kind)
+	}
+	if !cthread.InCallback() { // which cannot wait, and has its place in a stream
+		if err := b.state().Use.With(order.Unordered).Wait(context.Background()); err != nil {
+			return nil, err
+		}
 	}
 	ptr := b.Ptr()
 	if ptr == 0 && b.length > 0 {

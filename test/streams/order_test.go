@@ -3,6 +3,7 @@ package streams
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -211,6 +212,19 @@ var orderScenarios = scenarios{
 		time.AfterFunc(10*time.Millisecond, r.pause(r.a))
 		r.ok(q.Fill(r.a, 1))
 		assert.Equal(r.t, []uint32{1}, r.read(r.b, q))
+	},
+	"HostWaitsForTheAllocationAlone": func(r *rig) {
+		pool := gputest.Keep(memory.NewPinnedPool(memory.NearDevice(r.dev), nil))(r.t)
+		r.ok(must(core.AllocFrom[uint32](r.a, pool, 1))(r.t).Close()) // so that the pool has memory
+		var resumed atomic.Bool
+		resume := r.pause(r.a)
+		p := gputest.Keep(core.AllocFrom[uint32](r.a, pool, 1))(r.t)
+		time.AfterFunc(20*time.Millisecond, func() { resumed.Store(true); resume() })
+		r.ok(second(p.Host()))
+		assert.True(r.t, resumed.Load())
+
+		defer r.pause(r.a)()
+		r.ok(p.Fill(r.a, 1), second(p.Host()))
 	},
 	"TexturesAndArrays": func(r *rig) {
 		x, out := r.upload(r.a, 3, 4), r.upload(r.a, 0, 0)
