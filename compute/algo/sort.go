@@ -11,8 +11,8 @@ import (
 // NaNs come first, and -0 equals +0. Equal elements keep their order, and all keep
 // their bits. The buffers have the same length, and sorted may be x.
 //
-// Scratch memory is the size of x, and up to 0.6 bytes more for each element. Up to
-// 2,048 elements need none.
+// Scratch memory is the size of x, up to 0.6 bytes more for each element, and up to
+// 19 kB of counters. Up to 2,048 elements need none.
 func Sort[T Number](stream *core.Stream, sorted, x *core.Buffer[T]) error {
 	return failed("Sort", sortKeys(stream, sorted, x, ascending))
 }
