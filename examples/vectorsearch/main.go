@@ -37,14 +37,17 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	stream, errStream := dev.NewStream(nil)
+	stream, err := dev.NewStream(nil)
+	if err != nil {
+		return err
+	}
 	defer stream.Close()
 	data := make([]float32, vectors*dimensions)
 	for i := range data {
 		data[i] = float32(rand.IntN(201) - 100) // small integers, so that the scores are exact
 	}
 	corpus, err := blas.Upload(stream, vectors, dimensions, dimensions, data)
-	if err := cmp.Or(errStream, err); err != nil {
+	if err != nil {
 		return err
 	}
 	defer corpus.Data.Close()
@@ -118,12 +121,12 @@ func (queries queue) answer(stream *core.Stream, corpus blas.Matrix[float32]) {
 // search scores n queries against the corpus. Only the indices of the best leave the GPU.
 func search(stream *core.Stream, corpus blas.Matrix[float32], n int, rows []float32) ([]int32, error) {
 	batch, errBatch := blas.Upload(stream, n, dimensions, dimensions, rows)
-	defer batch.Data.Close()
 	scores, errScores := blas.Alloc[float32](stream, n, vectors)
-	defer scores.Data.Close()
 	highest, errHighest := core.Alloc[float32](stream, n*topK)
-	defer highest.Close()
 	indices, errIndices := core.Alloc[int32](stream, n*topK)
+	defer batch.Data.Close() // a nil buffer is safe to close, and is refused by the calls below
+	defer scores.Data.Close()
+	defer highest.Close()
 	defer indices.Close()
 	best := make([]int32, n*topK)
 	return best, cmp.Or(errBatch, errScores, errHighest, errIndices, // the first failure
