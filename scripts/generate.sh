@@ -34,5 +34,4 @@ go run -C "$checkout/tools/gensyms" . -root "$checkout" "$@"
 
 # Cubins from the oldest NVRTC load on every supported driver.
 cd "$checkout"
-PURECUDA_TOOLKIT="$checkout/.toolkit/${supported##* }" go generate -run 'purecuda gen' ./cmd/... ./compute/... ./examples/... ./tools/bench
-PURECUDA_TOOLKIT="$checkout/.toolkit/${supported##* }" go generate ./compute/algo/...
+PURECUDA_TOOLKIT="$checkout/.toolkit/${supported##* }" go generate ./cmd/... ./compute/... ./examples/... ./tools/bench

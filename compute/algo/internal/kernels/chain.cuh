@@ -10,6 +10,8 @@
 #include "warp.cuh"
 
 constexpr int groupTiles = 32;
+constexpr int groupWindow = 8; // the earlier groups that a tile reads at once, 32 at most
+constexpr int pollNanoseconds = 200; // between reads of a Slot, since all waiting blocks read the same few cache lines
 
 __device__ inline u64 loadRelaxed(const u64 *p) {
 	u64 word;
@@ -55,22 +57,17 @@ template <class V> struct Slot {
 	}
 };
 
-#ifndef PAUSE
-#define PAUSE
-#endif
-
 // groupsBefore combines the totals of the groups before one. A warp calls it.
 template <class V, class Op> __device__ V groupsBefore(const Slot<V> *groups, u32 group, V identity, Op op) {
-	constexpr int window = 8;
 	int lane = laneId(), nearest;
 	V value = identity;
-	State state = lane >= window ? Total : lane >= group ? Prefix : Empty;
+	State state = lane >= groupWindow ? Total : lane >= group ? Prefix : Empty;
 	for (;;) {
-		if (lane < window && state != Prefix) state = groups[group - 1 - lane].read(value);
+		if (lane < groupWindow && state != Prefix) state = groups[group - 1 - lane].read(value);
 		u32 stops = __ballot_sync(allLanes, state != Total), prefixes = __ballot_sync(allLanes, state == Prefix);
 		nearest = __ffs(stops) - 1;
 		if (stops & -stops & prefixes) break;
-		PAUSE;
+		__nanosleep(pollNanoseconds);
 	}
 	V before = fromLane(value, nearest);
 #pragma unroll 1
@@ -101,7 +98,7 @@ template <int Warps, class V, class Op> __device__ V warpsBefore(u64 *chain, u32
 		if (lane == member) tiles[tile].publish(Total, total);
 		__syncwarp();
 		if (lane < member)
-			while (tiles[tile - member + lane].read(total) == Empty) { PAUSE; }
+			while (tiles[tile - member + lane].read(total) == Empty) __nanosleep(pollNanoseconds);
 		total = warpScan(total, op);
 		if (closesGroup) groups[group].publish(Total, total);
 		if (lane == max(member, 1) - 1) beforeTile = member ? total : identity;

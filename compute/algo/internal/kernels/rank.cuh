@@ -6,18 +6,16 @@
 constexpr int radix = 256; // a digit is a byte
 
 // sameBit returns the lanes that agree with the caller in one bit of word.
+//
+// It inverts the vote as x × -1 + -1, which runs on the idle multiplier and not on the
+// busy logic unit. The -1 comes from gridDim.y, which must be 1, since ptxas would turn a
+// constant back into a not.
 __device__ inline u32 sameBit(u32 word, int bit) {
 	u32 lanes;
 	asm volatile("{ .reg .pred set; .reg .b32 masked; and.b32 masked, %1, %2; setp.ne.u32 set, masked, 0;"
-#ifdef MAD
 	             "vote.sync.ballot.b32 %0, set, 0xffffffff; @!set mad.lo.s32 %0, %0, %3, %3; }"
 	             : "=r"(lanes)
 	             : "r"(word), "r"(1u << bit), "r"(-int(gridDim.y)));
-#else
-	             "vote.sync.ballot.b32 %0, set, 0xffffffff; @!set not.b32 %0, %0; }"
-	             : "=r"(lanes)
-	             : "r"(word), "r"(1u << bit));
-#endif
 	return lanes;
 }
 

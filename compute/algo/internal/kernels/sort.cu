@@ -3,12 +3,10 @@
 #include "chain.cuh"
 #include "rank.cuh"
 
-#ifndef TUNED
 constexpr int passThreads = 384;
 constexpr int passThreadBytes = 80; // of keys, with those of less than 4 bytes counted as 4
-constexpr int passBlocksPerSM = 3;
-constexpr int window = 4;
-#endif
+constexpr int passBlocksPerSM = 3; // from sm_80 on; sm_75 has shared memory for one
+constexpr int window = 4; // the earlier tiles that lookBack reads at once
 constexpr int countThreads = 256, countTile = 4096;
 constexpr int smallThreads = 256, smallItems = 8;
 
@@ -99,14 +97,12 @@ template <class U> struct SortTile {
 
 constexpr int passSharedBytes = sizeof(SortTile<u32>);
 static_assert(sizeof(SortTile<u64>) <= passSharedBytes);
-#ifndef TUNED
 static_assert(passSharedBytes < 64 << 10, "the most that sm_75 has");
-#endif
 
 // sortPass has a block move one tile to its places in the order of one digit.
 template <class U>
-__global__ __launch_bounds__(passThreads, passBlocksPerSM) void sortPass(void *keysOut, void *valuesOut, const void *keys, const void *values,
-                                                                         void *state, Sorting s, i32 pass) {
+__global__ __launch_bounds__(passThreads, __CUDA_ARCH__ < 800 ? 1 : passBlocksPerSM)
+void sortPass(void *keysOut, void *valuesOut, const void *keys, const void *values, void *state, Sorting s, i32 pass) {
 	using Tile = SortTile<U>;
 	constexpr int items = Tile::items;
 	extern __shared__ u64 dynamicShared[];
