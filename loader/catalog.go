@@ -45,7 +45,7 @@ func libraries() []*entry {
 		{
 			name: NVVM, origin: fromCompiler, pkg: "cuda-nvvm-impl", wheel: "nvidia/cuda_nvcc", exports: "nvvm",
 			linux: "libnvvm.so.4 libnvvm.so", linuxDirs: "nvvm/lib64",
-			windows: "nvvm70.dll nvvm64_40_0.dll nvvm64.dll", windowsDirs: "nvvm/bin/x64 nvvm/bin",
+			windows: "nvvm70.dll nvvm64_40_0.dll nvvm64.dll", windowsDirs: "nvvm/bin/$target nvvm/bin",
 		},
 
 		{name: CUDART, pkg: "cuda-cudart", abi: "13 12", windows: "cudart64_#.dll", wheel: "nvidia/cuda_runtime"},
@@ -63,7 +63,7 @@ func libraries() []*entry {
 		{name: "cufile", pkg: "libcufile", abi: "0", wheel: "nvidia/cufile"},
 		{
 			name: CUPTI, pkg: "cuda-cupti", abi: "13 12", wheel: "nvidia/cuda_cupti", linuxDirs: "extras/CUPTI/lib64",
-			windows: "cupti64_20[2-9][0-9].[0-9].[0-9].dll", windowsDirs: "extras/CUPTI/lib/x64 extras/CUPTI/lib64",
+			windows: "cupti64_20[2-9][0-9].[0-9].[0-9].dll", windowsDirs: "extras/CUPTI/lib/$target extras/CUPTI/lib64",
 		},
 		{name: "cudla", pkg: "libcudla", abi: "1"},
 		npp("nppc", ""), npp("npps", "nppc"),
@@ -72,7 +72,7 @@ func libraries() []*entry {
 
 		{
 			name: "cudnn", origin: fromProduct, abi: "9", windows: "cudnn64_#.dll", wheel: "nvidia/cudnn", needs: "cublasLt nvrtc?",
-			variable: "CUDNN_PATH", programFiles: "NVIDIA/CUDNN/v9.*", windowsDirs: "bin/1[23].*/x64 bin/1[23].*", plugins: true,
+			variable: "CUDNN_PATH", programFiles: "NVIDIA/CUDNN/v9.*", windowsDirs: "bin/1[23].*/$target bin/1[23].*", plugins: true,
 		},
 		{name: NCCL, origin: fromProduct, abi: "2", wheel: "nvidia/nccl", variable: "NCCL_HOME", linuxDirs: "build/lib"},
 		{name: "nvshmem_host", origin: fromProduct, pkg: "nvshmem", abi: "3", wheel: "nvidia/nvshmem", linuxDirs: "lib/$triplet/nvshmem/1[23]"},
@@ -99,7 +99,7 @@ func headers() []*entry {
 		{name: CUDART, origin: fromCompiler, pkg: "cuda-cudart-dev", linux: "cuda_runtime.h", wheel: "nvidia/cuda_runtime"},
 		{
 			name: CCCL, origin: fromCompiler, pkg: "cuda-cccl", linux: "cuda/std/version", wheel: "nvidia/cuda_cccl",
-			linuxDirs: "include/cccl targets/$target/include/cccl", windowsDirs: "include/cccl include/targets/x64/cccl include/targets/x64",
+			linuxDirs: "include/cccl targets/$target/include/cccl", windowsDirs: "include/cccl include/targets/$target/cccl include/targets/$target",
 		},
 		{name: CRT, origin: fromCompiler, pkg: "cuda-crt", linux: "crt/host_defines.h", wheel: "nvidia/cuda_nvcc"},
 		{name: NVRTC, origin: fromCompiler, pkg: "cuda-nvrtc-dev", linux: "nvrtc.h", wheel: "nvidia/cuda_nvrtc"},
@@ -157,9 +157,15 @@ func programs() []*entry {
 		{name: "cuda-gdbserver", pkg: "cuda-gdb"},
 		{name: "compute-sanitizer", pkg: "cuda-sanitizer-api", windowsDirs: "compute-sanitizer"},
 		{name: "nvprof", pkg: "cuda-nvprof"},
-		{name: "nsys", origin: fromProduct, pkg: "nsight-systems", wheel: "nvidia/nsight_systems", nsight: "Systems", windowsDirs: "target-windows-x64"},
+		{
+			name: "nsys", origin: fromProduct, pkg: "nsight-systems", wheel: "nvidia/nsight_systems", nsight: "Systems",
+			windowsDirs: "target-windows-x64", windowsArmDirs: "target-windows-armv8",
+		},
 		{name: "nsight-sys", origin: fromProduct, pkg: "nsight-systems", wheel: "nvidia/nsight_systems"},
-		{name: "ncu", origin: fromProduct, pkg: "nsight-compute", wheel: "nvidia/nsight_compute", nsight: "Compute", windowsDirs: ". target/windows-desktop-win7-x64"},
+		{
+			name: "ncu", origin: fromProduct, pkg: "nsight-compute", wheel: "nvidia/nsight_compute", nsight: "Compute",
+			windowsDirs: ". target/windows-desktop-win7-x64", windowsArmDirs: ". target/windows-desktop-win10-t23x-a64",
+		},
 		{name: "nsight-compute", origin: fromProduct, wheel: "nvidia/nsight_compute"},
 	}
 }

@@ -23,6 +23,7 @@ type entry struct {
 
 	wheel                  string // its own tree under site-packages; a # stands for 13 or 12
 	linuxDirs, windowsDirs string // directories under a root, besides the usual ones for its kind
+	windowsArmDirs         string // replaces windowsDirs on Arm, if $target is not enough to tell them apart
 	variable               string // a variable that names the product's root
 	programFiles           string // Windows: roots under %ProgramFiles%
 	nsight                 string // Windows: the Nsight product whose root is in the registry
@@ -92,16 +93,20 @@ func (e *entry) directories(h *host) []string {
 	var linux, windows string
 	switch e.kind {
 	case KindLibrary:
-		linux, windows = "lib64 lib targets/$target/lib lib/$triplet", "bin/x64 bin/x86_64 bin"
+		linux, windows = "lib64 lib targets/$target/lib lib/$triplet", "bin/$target bin"
 	case KindStatic, KindBitcode:
-		linux, windows = "lib64 lib targets/$target/lib lib/$triplet", "lib/x64 lib"
+		linux, windows = "lib64 lib targets/$target/lib lib/$triplet", "lib/$target lib"
 	case KindHeader:
 		linux, windows = "include targets/$target/include", "include"
 	case KindBinary:
-		linux, windows = "bin", "bin/x64 bin/x86_64 bin"
+		linux, windows = "bin", "bin/$target bin"
+	}
+	windowsDirs := e.windowsDirs
+	if h.arch == "arm64" && e.windowsArmDirs != "" {
+		windowsDirs = e.windowsArmDirs
 	}
 	var dirs []string
-	for dir := range strings.FieldsSeq(forOS(h.os, e.linuxDirs+" "+linux, e.windowsDirs+" "+windows)) {
+	for dir := range strings.FieldsSeq(forOS(h.os, e.linuxDirs+" "+linux, windowsDirs+" "+windows)) {
 		for _, target := range h.targets() {
 			dirs = append(dirs, strings.ReplaceAll(strings.ReplaceAll(dir, "$target", target), "$triplet", h.triplet()))
 		}

@@ -29,9 +29,15 @@ func (h *host) target() string { return h.os + "/" + h.arch }
 // path locates one of Linux's fixed paths.
 func (h *host) path(absolute string) string { return filepath.Join(h.top, absolute) }
 
-// targets names the directories under a toolkit's "targets" that suit the machine.
+// targets returns the names that NVIDIA gives to directories for this machine, as
+// in targets/sbsa-linux and bin/x64. They replace $target in the catalogue.
 func (h *host) targets() []string {
-	if h.arch == "arm64" {
+	switch {
+	case h.os == "windows" && h.arch == "arm64":
+		return []string{"arm64"}
+	case h.os == "windows":
+		return []string{"x64", "x86_64"} // toolkits, and wheels
+	case h.arch == "arm64":
 		return []string{"sbsa-linux", "aarch64-linux"}
 	}
 	return []string{"x86_64-linux"}

@@ -165,7 +165,7 @@ func toolkitPackages(text string) map[string]Version {
 func packageKey(name string) string {
 	name = strings.ReplaceAll(strings.ToLower(name), "-", "_")
 	name = strings.TrimPrefix(strings.TrimPrefix(name, "cuda_"), "lib")
-	for _, suffix := range []string{"_linux_64", "_linux_aarch64", "_win_64", "_dev", "_static", "_impl", "_tools"} {
+	for _, suffix := range []string{"_linux_64", "_linux_aarch64", "_win_64", "_win_arm64", "_dev", "_static", "_impl", "_tools"} {
 		name = strings.TrimSuffix(name, suffix)
 	}
 	if name == "runtime" {

@@ -2,6 +2,7 @@ package loader
 
 import (
 	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -211,13 +212,11 @@ func TestDriverDirectories(t *testing.T) {
 }
 
 func (m *machine) windowsCompiler(root, bin, nvvm string, v Version) {
-	names := strings.NewReplacer("#", "13", "$", "0")
-	if v.Major == cuda12 {
-		names = strings.NewReplacer("#", "12", "$", "9")
-	}
+	names := strings.NewReplacer("#", strconv.Itoa(v.Major), "$", strconv.Itoa(v.Minor))
 	m.add(root+"/"+bin, names.Replace("nvrtc64_#0_0.dll nvrtc-builtins64_#$.dll nvJitLink_#0_0.dll cudart64_#.dll"))
 	m.add(root+"/"+nvvm, "nvvm64_40_0.dll")
-	m.add(root, "lib/x64/cudadevrt.lib nvvm/libdevice/libdevice.10.bc bin/nvcc.exe")
+	lib := map[string]string{"windows/amd64": "lib/x64", "windows/arm64": "lib/arm64"}[m.target]
+	m.add(root, lib+"/cudadevrt.lib nvvm/libdevice/libdevice.10.bc bin/nvcc.exe")
 	m.headers(root+"/include", v)
 }
 
@@ -254,6 +253,35 @@ func TestToolkitOnWindows(t *testing.T) {
 	assert.Contains(t, m.fails(KindLibrary, "nccl", ErrNotFound).Problem, "does not exist for windows/amd64")
 }
 
+// A toolkit for Windows on Arm has the x64 files too.
+func TestWindowsTakesTheFoldersOfItsProcessor(t *testing.T) {
+	const root = "Programs/NVIDIA GPU Computing Toolkit/CUDA/v13.4"
+	for arch, want := range map[string]struct{ dir, nsys, ncu string }{
+		"amd64": {"x64", "target-windows-x64", "windows-desktop-win7-x64"},
+		"arm64": {"arm64", "target-windows-armv8", "windows-desktop-win10-t23x-a64"},
+	} {
+		m := newMachine(t, "windows/"+arch)
+		m.set("ProgramFiles", "Programs")
+		m.set("CUDNN_PATH", "cudnn")
+		for _, dir := range []string{"x64", "arm64"} {
+			m.windowsCompiler(root, "bin/"+dir, "nvvm/bin", Version{13, 4, 0})
+			m.add(root, "lib/"+dir+"/cudadevrt.lib extras/CUPTI/lib/"+dir+"/cupti64_2026.3.0.dll")
+			m.add("cudnn/bin/"+dir, "cudnn64_9.dll")
+		}
+		m.add("Systems", "target-windows-x64/nsys.exe target-windows-armv8/nsys.exe")
+		m.add("Compute/target", "windows-desktop-win7-x64/ncu.exe windows-desktop-win10-t23x-a64/ncu.exe")
+		m.nsight = map[string]string{"Systems": m.path("Systems"), "Compute": m.path("Compute")}
+
+		m.findsCompiler(root)
+		m.finds(KindLibrary, NVRTC, root+"/bin/"+want.dir+"/nvrtc64_130_0.dll", StepWellKnown)
+		m.finds(KindStatic, CUDADevRT, root+"/lib/"+want.dir+"/cudadevrt.lib", StepWellKnown)
+		m.finds(KindLibrary, CUPTI, root+"/extras/CUPTI/lib/"+want.dir+"/cupti64_2026.3.0.dll", StepWellKnown)
+		m.finds(KindLibrary, "cudnn", "cudnn/bin/"+want.dir+"/cudnn64_9.dll", StepVariable)
+		m.finds(KindBinary, "nsys", "Systems/"+want.nsys+"/nsys.exe", StepWellKnown)
+		m.finds(KindBinary, "ncu", "Compute/target/"+want.ncu+"/ncu.exe", StepWellKnown)
+	}
+}
+
 func TestCondaOnWindows(t *testing.T) {
 	m := newMachine(t, "windows/amd64")
 	m.windowsCompiler("env/Library", "bin", "nvvm/bin", Version{12, 9, 0})
@@ -269,12 +297,16 @@ func TestCondaOnWindows(t *testing.T) {
 }
 
 func TestWheelsOnWindows(t *testing.T) {
-	m := newMachine(t, "windows/amd64")
+	checkWindowsWheels(newMachine(t, "windows/amd64"), "bin/x86_64")
+	checkWindowsWheels(newMachine(t, "windows/arm64"), "bin/arm64")
+}
+
+func checkWindowsWheels(m *machine, bin string) {
 	const packages = "venv/Lib/site-packages"
 	m.add("venv", "Scripts/python.exe pyvenv.cfg")
 	m.set("PATH", "venv/Scripts")
 	m.set("APPDATA", "Roaming")
-	m.windowsCompiler(packages+"/nvidia/cu13", "bin/x86_64", "bin/x86_64", Version{13, 0, 0})
+	m.windowsCompiler(packages+"/nvidia/cu13", bin, bin, Version{13, 0, 0})
 	m.findsCompiler(packages)
 	m.add("Roaming/Python/Python312/site-packages/nvidia/cublas/bin", "cublas64_12.dll")
 	m.finds(KindLibrary, "cublas", "Roaming/Python/Python312/site-packages/nvidia/cublas/bin/cublas64_12.dll", StepWheel)
