@@ -64,7 +64,8 @@ func exactly[T int64 | uint64](v FieldValue, convert func(*big.Float) (T, big.Ac
 }
 
 // FieldValues reads many fields in one call, and returns a result for each, in
-// order. One that fails has its own Err and does not fail the call.
+// order. One that fails has its own Err and does not fail the call. For one that the
+// driver leaves unfilled, Err matches [errors.ErrUnsupported].
 func (d *Device) FieldValues(fields ...Field) ([]FieldValue, error) {
 	raw, err := d.callWithFields(fields, nvml.DeviceGetFieldValues)
 	if err != nil {
@@ -74,6 +75,9 @@ func (d *Device) FieldValues(fields ...Field) ([]FieldValue, error) {
 	for i := range raw {
 		r, v := &raw[i], &values[i]
 		v.Field = fields[i]
+		if unfilled(r) {
+			r.NVMLReturn = nvml.ErrNotSupported
+		}
 		if v.Err = fieldError(v.Field, r.NVMLReturn); v.Err == nil {
 			v.Time, v.Latency = time.UnixMicro(r.Timestamp), time.Duration(r.LatencyUsec)*time.Microsecond
 			v.number, v.Err = decode(r)
@@ -108,6 +112,12 @@ func (d *Device) callWithFields(fields []Field, call func(nvml.Device, int32, *n
 		return nil, err
 	}
 	return raw, nil
+}
+
+// unfilled reports whether a result is still all zeros, which would otherwise read
+// as a successful 0.0. The call succeeds if the driver fills in any one field.
+func unfilled(r *nvml.FieldValue) bool {
+	return r.NVMLReturn == nvml.Success && r.Timestamp == 0 && r.ValueType == nvml.ValueTypeDouble && *r.Value.UllVal() == 0
 }
 
 func fieldError(field Field, status nvml.Return) error {

@@ -98,6 +98,21 @@ func TestOlderRevisions(t *testing.T) {
 	})
 }
 
+func TestUnfilledFieldsAreAbsent(t *testing.T) {
+	if !nvmlstandin.Isolate(t, nil) {
+		return
+	}
+	zero := system.Field{ID: 1000 + system.FieldID(nvml.ValueTypeDouble), Scope: 4}
+	values := must(device(t, nvmlstandin.Workstation).FieldValues(system.Field{ID: 998}, zero))
+	assert.ErrorIs(t, errorOf(values[0].Float64()), errors.ErrUnsupported)
+	assert.Zero(t, values[0].Time)
+	assert.Zero(t, must(values[1].Float64()), "a reading of zero is a value")
+
+	integrated := device(t, nvmlstandin.Integrated)
+	assert.ErrorIs(t, errorOf(integrated.NVLinkCount()), errors.ErrUnsupported)
+	assert.ErrorIs(t, errorOf(integrated.NVLinks()), errors.ErrUnsupported)
+}
+
 func TestFieldValues(t *testing.T) {
 	if !nvmlstandin.Isolate(t, nil) {
 		return

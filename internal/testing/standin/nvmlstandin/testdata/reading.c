@@ -175,7 +175,8 @@ API(GetLastBBXFlushTime, unsigned long long *timestamp, unsigned long *duration)
     return NVML_SUCCESS;
 }
 
-/* Fields. Field 1000 + t has value type t; for doubles, the scope picks the value. */
+/* Fields. Field 1000 + t has value type t; for doubles, the scope picks the value.
+   Field 998 is left unfilled, as is the NVLink count of an integrated GPU. */
 
 static unsigned replays = 3;
 
@@ -183,6 +184,7 @@ API(GetFieldValues, int count, nvmlFieldValue_t *values) {
     ENTER_ANY;
     NEED(count > 0 && values);
     for (nvmlFieldValue_t *v = values; v < values + count; v++) {
+        if (v->fieldId == 998 || (v->fieldId == NVML_FI_DEV_NVLINK_LINK_COUNT && IS(INTEGRATED))) continue;
         v->timestamp = 1700000000000001, v->latencyUsec = 17;
         v->nvmlReturn = IS(INTEGRATED) ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
         v->valueType = v->fieldId >= 1000 ? v->fieldId - 1000 : NVML_VALUE_TYPE_UNSIGNED_INT;
@@ -191,7 +193,7 @@ API(GetFieldValues, int count, nvmlFieldValue_t *values) {
         case NVML_FI_DEV_ECC_CURRENT: v->value.uiVal = 1; break;
         case NVML_FI_DEV_NVLINK_LINK_COUNT: v->value.uiVal = IS(WORKSTATION) ? 3 : 0; break;
         case NVML_FI_DEV_PCIE_REPLAY_COUNTER: v->value.uiVal = replays; break;
-        case 1000 + NVML_VALUE_TYPE_DOUBLE: v->value.dVal = (double[]){1.5, 4, NAN, INFINITY}[v->scopeId % 4]; break;
+        case 1000 + NVML_VALUE_TYPE_DOUBLE: v->value.dVal = (double[]){1.5, 4, NAN, INFINITY, 0}[v->scopeId % 5]; break;
         case 1000 + NVML_VALUE_TYPE_UNSIGNED_INT: v->value.uiVal = UINT32_MAX; break;
         case 1000 + NVML_VALUE_TYPE_UNSIGNED_LONG: v->value.ulVal = 1ul << 40; break;
         case 1000 + NVML_VALUE_TYPE_UNSIGNED_LONG_LONG: v->value.ullVal = UINT64_MAX; break;
