@@ -44,7 +44,8 @@ func Alloc[T any](stream *Stream, n int) (*Buffer[T], error) {
 	return AllocFrom[T](stream, resource, n)
 }
 
-// AllocFrom is [Alloc] from the given resource.
+// AllocFrom is [Alloc] from the given resource. stream may be nil if that is one of
+// [HostMemory].
 func AllocFrom[T any](stream *Stream, resource MemoryResource, n int) (*Buffer[T], error) {
 	size, err := byteSize[T](n)
 	if err != nil {
@@ -53,14 +54,18 @@ func AllocFrom[T any](stream *Stream, resource MemoryResource, n int) (*Buffer[T
 	if resource == nil {
 		return nil, life.Closed("memory resource")
 	}
-	q, err := stream.acquire()
-	if err != nil {
-		return nil, err
-	}
 	where := resource.Placement()
+	var q *queue
+	if stream != nil || where.Kind != HostMemory {
+		if q, err = stream.acquire(); err != nil {
+			return nil, err
+		}
+	}
 	var ptr cuda.DevicePtr
 	switch {
 	case size == 0:
+	case q == nil: // the driver may not be running, so there are no pools to trim
+		ptr, err = resource.Allocate(nil, size)
 	case where.Kind == DeviceMemory && where.Device.usable() == nil && size > where.Device.TotalMemory():
 		err = fmt.Errorf("that is more than the device has in all: %w", ErrOutOfMemory)
 	default:
@@ -70,14 +75,16 @@ func AllocFrom[T any](stream *Stream, resource MemoryResource, n int) (*Buffer[T
 		})
 	}
 	if err != nil {
-		defer q.ref.Release()
+		if q != nil {
+			defer q.ref.Release()
+		}
 		return nil, allocationError(q, where, size, err)
 	}
 	b := newBlock(resource)
 	b.ptr, b.size, b.placement = ptr, size, where
 	buffer := new(Buffer[T])
 	buffer.open(b, n, q)
-	if !bridge.IsUnpooled(resource) {
+	if q != nil && !bridge.IsUnpooled(resource) {
 		b.graph = q.noteAllocation(*buffer.state())
 	}
 	buffer.collectable()
@@ -92,7 +99,8 @@ type OutOfMemoryError struct {
 	// Placement is where the buffer was to be.
 	Placement Placement
 	// Free is the number of bytes that were free on the device just afterwards.
-	// A pool with a size limit, or host memory, can run out regardless.
+	// A pool with a size limit, or pinned memory, can run out regardless. For
+	// [HostMemory] it is 0.
 	Free int
 	// Err is the memory resource's error.
 	Err error
@@ -102,6 +110,9 @@ type OutOfMemoryError struct {
 func (e *OutOfMemoryError) Error() string {
 	if e == nil {
 		return "<nil>"
+	}
+	if e.Placement.Kind == HostMemory {
+		return fmt.Sprintf("allocate %d bytes of host memory: %v", e.Size, e.Err)
 	}
 	return fmt.Sprintf("allocate %d bytes of %v memory, with %d bytes free on the device: %v", e.Size, e.Placement.Kind, e.Free, e.Err)
 }
@@ -121,6 +132,9 @@ func allocationError(q *queue, where Placement, size int, err error) error {
 	}
 	if !errors.Is(err, ErrOutOfMemory) {
 		return fmt.Errorf("allocate %d bytes: %w", size, err)
+	}
+	if where.Kind == HostMemory {
+		return &OutOfMemoryError{Size: size, Placement: where, Err: err}
 	}
 	// If even this fails, zero is as near the truth as can be had.
 	free, _ := q.context.freeMemory()

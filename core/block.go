@@ -136,7 +136,11 @@ func (b *block) free(q *queue) (err error) {
 	}
 	switch {
 	case b.resource != nil && b.size > 0:
-		err = b.resource.Free(q.lent, b.ptr, b.size)
+		var stream *Stream // host memory may have none
+		if q != nil {
+			stream = q.lent
+		}
+		err = b.resource.Free(stream, b.ptr, b.size)
 	case b.owner != nil && q != nil:
 		err = q.shared().After(b.owner.Close)
 	case b.owner != nil:

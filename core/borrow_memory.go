@@ -16,7 +16,8 @@ import (
 // BorrowOptions says what closing a buffer made by [Borrow] does. By default it does
 // nothing, and the memory must outlive the buffer.
 type BorrowOptions struct {
-	// Resource, if not nil, frees the memory. It needs Stream, and excludes Owner.
+	// Resource, if not nil, frees the memory. It excludes Owner, and needs Stream
+	// unless it is a resource of [HostMemory].
 	Resource MemoryResource
 	// Owner, if not nil, is closed when the memory is no longer needed.
 	Owner io.Closer
@@ -47,8 +48,8 @@ func Borrow[T any](ptr cuda.DevicePtr, n int, options *BorrowOptions) (*Buffer[T
 		return nil, fmt.Errorf("%d bytes at %#x overflow the address space", size, ptr)
 	case o.Resource != nil && o.Owner != nil:
 		return nil, errors.New("borrowed memory is freed by a Resource or by an Owner, not both")
-	case o.Resource != nil && o.Stream == nil:
-		return nil, errors.New("a Resource needs a Stream to free borrowed memory on")
+	case o.Resource != nil && o.Stream == nil && o.Resource.Placement().Kind != HostMemory:
+		return nil, errors.New("a Resource that is not of host memory needs a Stream to free borrowed memory on")
 	}
 	if err := checkAlignment[T](ptr); err != nil {
 		return nil, err

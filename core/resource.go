@@ -13,6 +13,9 @@ import (
 // MemoryResource is a source of memory for [AllocFrom]. Package memory has
 // pools and pinned, managed and virtual memory, and you can write your own. Its
 // methods are called from any goroutine.
+//
+// A resource of [HostMemory] needs no stream, and so no GPU. Its methods are given
+// nil for a buffer that has none, and then Free comes after all work on the buffer.
 type MemoryResource interface {
 	// Allocate returns the address of size bytes, which is more than zero, for
 	// work submitted to stream from now on. Running out is an error that matches
