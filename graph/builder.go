@@ -117,8 +117,49 @@ func (b *Builder) add(kind cuda.GraphNodeType, describe func(*spec) error, added
 	return nil
 }
 
-// Tail returns the nodes that the stream's next work will wait for. They can be used
-// once [Capture] has returned, for example with [Exec.SetKernel].
+// Graph returns the definition that b records into: the graph that [Capture] will
+// return, or the body of a conditional. Closing it makes the capture fail.
+//
+// Its nodes can be read and changed at once, and nodes and edges added. As in any
+// definition, those are ordered by their edges alone: put them after [Builder.Tail],
+// and give the last to [Builder.Wait].
+//
+// Until Capture returns, these fail with [core.ErrCapturing]: instantiating, cloning
+// or embedding it, removing a node or an edge, and giving a node a buffer that was
+// allocated in the capture.
+func (b *Builder) Graph() (g *Graph, err error) {
+	if err := b.open(func() error {
+		return b.here(func(current *Graph, _ point) error { g = current; return nil })
+	}); err != nil {
+		return nil, err
+	}
+	return g, nil
+}
+
+// Wait makes the stream's later work wait for nodes of [Builder.Graph] too.
+func (b *Builder) Wait(nodes ...Node) error {
+	return b.open(func() error {
+		return b.here(func(g *Graph, p point) error {
+			var added []cuda.GraphNode
+			for i, n := range nodes {
+				v, err := g.member(n)
+				if err != nil {
+					return fmt.Errorf("wait for node %d of %d: %w", i+1, len(nodes), err)
+				}
+				if !slices.Contains(p.after, v.handle) && !slices.Contains(added, v.handle) {
+					added = append(added, v.handle)
+				}
+			}
+			if len(added) == 0 {
+				return nil
+			}
+			return cuda.StreamUpdateCaptureDependencies(p.stream, &added[0], nil, uint64(len(added)), uint32(cuda.StreamAddCaptureDependencies))
+		})
+	})
+}
+
+// Tail returns the nodes that the stream's next work will wait for. They stay valid
+// after [Capture] has returned, for example for [Exec.SetKernel].
 func (b *Builder) Tail() (nodes []Node, err error) {
 	err = b.open(func() error {
 		return b.here(func(g *Graph, p point) (err error) {

@@ -108,6 +108,9 @@ func captureRoot(stream *core.Stream, q bridge.Queue, mode cuda.StreamCaptureMod
 	if f.failure != nil && !errors.Is(err, f.failure) {
 		err = errors.Join(f.failure, err)
 	}
+	if err == nil && !(&life.Handle{Ref: f.owner}).Usable() {
+		err = life.Closed("graph")
+	}
 	if err != nil {
 		return nil, err
 	}

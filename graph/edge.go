@@ -175,6 +175,9 @@ func (g *Graph) AddEdge(e Edge) error {
 // refuses it in a graph that allocates or frees.
 func (g *Graph) RemoveEdge(e Edge) error {
 	return g.onEdge(e, func(from, to *vertex) error {
+		if err := g.family.refuseInCapture("removing an edge from"); err != nil {
+			return err
+		}
 		handles, data, err := to.neighbours(cuda.GraphNodeGetDependencies)
 		if err != nil {
 			return err

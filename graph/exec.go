@@ -91,6 +91,9 @@ func (g *Graph) Instantiate(options *InstantiateOptions) (*Exec, error) {
 	e.state().Ref, e.state().Use = life.New(x.destroy), x.launches
 	bridge.State(&e.argumentLink).Encoder = x
 	err := g.in(x.ctx, func() error {
+		if err := g.family.refuseInCapture("instantiating"); err != nil {
+			return err
+		}
 		params := cuda.GraphInstantiateParams{Flags: uint64(x.options.flags())}
 		if err := cuda.GraphInstantiateWithParams(&x.handle, g.handle, &params); err != nil {
 			x.handle = 0

@@ -26,6 +26,7 @@ type family struct {
 
 	mu        sync.Mutex
 	capturing bool
+	origins   []cuda.Stream  // the streams that began the open captures, of the root and of bodies
 	failure   error          // what has spoilt the capture
 	abandoned bool           // the driver's graph is not safe to destroy
 	aliases   map[any]*alias // by the Subject of each buffer allocated in the capture
@@ -99,24 +100,26 @@ func (g *Graph) acquire() error {
 
 func (g *Graph) release() { g.family.owner.Release() }
 
-var errUnfinished = bridge.NotCapturable("using the graph that is being captured", "use the Builder, or wait until Capture has returned")
-
 // locked runs fn under the family's lock. The caller holds g.
 func (g *Graph) locked(fn func() error) error {
 	g.family.mu.Lock()
 	defer g.family.mu.Unlock()
-	switch {
-	case g.gone:
+	if g.gone {
 		return life.Closed("graph")
-	case g.family.capturing:
-		return errUnfinished
 	}
 	return fn()
 }
 
 // in is locked with ctx current.
 func (g *Graph) in(ctx *core.Context, fn func() error) error {
-	return ctx.Do(func() error { return g.locked(fn) })
+	return ctx.Do(func() error {
+		return g.locked(func() error {
+			if err := g.family.checkCapture(); err != nil {
+				return err
+			}
+			return fn()
+		})
+	})
 }
 
 // view holds and locks g, which may be nil or closed, for an fn that does not call

@@ -51,8 +51,8 @@ func (g *Graph) Close() error {
 	return g.family.owner.Close()
 }
 
-// Handle returns the driver's handle, or 0 if g is closed or being captured. Other
-// code may add nodes through it, but must not change or destroy any.
+// Handle returns the driver's handle, or 0 if g is closed. Other code
+// may add nodes through it, but must not change or destroy any.
 func (g *Graph) Handle() (handle cuda.Graph) {
 	_ = g.view(func() error { handle = g.handle; return nil })
 	return handle
@@ -93,6 +93,9 @@ func (g *Graph) Clone() (*Graph, error) {
 }
 
 func (g *Graph) checkCopyable() error {
+	if err := g.family.refuseInCapture("cloning or embedding"); err != nil {
+		return err
+	}
 	handles, err := g.nodeHandles()
 	if err != nil {
 		return err

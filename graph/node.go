@@ -202,8 +202,8 @@ func (n node) Graph() *Graph {
 	return n.v.graph
 }
 
-// Handle returns the driver's handle, or 0 if the node is destroyed, or its graph
-// is closed or being captured.
+// Handle returns the driver's handle, or 0 if the node is destroyed or its graph
+// is closed.
 func (n node) Handle() (handle cuda.GraphNode) {
 	_ = n.view(func(v *vertex) error { handle = v.handle; return nil })
 	return handle
@@ -233,6 +233,9 @@ func (n node) Destroy() error {
 	var dropped life.Holds
 	defer dropped.Release()
 	err := n.do(func(v *vertex) error {
+		if err := v.graph.family.refuseInCapture("removing a node from"); err != nil {
+			return err
+		}
 		if err := cuda.GraphDestroyNode(v.handle); err != nil {
 			return removalError("destroy a node", err)
 		}

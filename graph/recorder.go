@@ -35,7 +35,14 @@ type member struct {
 // a body, outer is the stream that has the conditional.
 func (r *recorder) run(stream *core.Stream, q, outer bridge.Queue, begin, end func(cuda.Stream) error, record func(*Builder) error) (err error) {
 	handle := cuda.Stream(bridge.HandleOf(stream).Value)
-	capture, err := q.BeginCapture(r, outer, func() error { return begin(handle) })
+	f := r.graph.family
+	capture, err := q.BeginCapture(r, outer, func() error {
+		err := begin(handle)
+		if err == nil {
+			f.origins = append(f.origins, handle)
+		}
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -46,6 +53,7 @@ func (r *recorder) run(stream *core.Stream, q, outer bridge.Queue, begin, end fu
 		r.calls.Wait()
 		err = errors.Join(err, capture.End(func() error {
 			r.members.Clear()
+			f.origins = slices.DeleteFunc(f.origins, func(s cuda.Stream) bool { return s == handle })
 			return end(handle)
 		}))
 		for _, fork := range r.forks {

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
@@ -64,6 +65,14 @@ func (s *spec) hold(memory core.Memory, access order.Access) (*core.Buffer[byte]
 	return kargs.Hold[*core.Buffer[byte]](&s.Holds, memory, access)
 }
 
+// eachHold visits the holds of the node, and of the graph that it embeds.
+func (s *spec) eachHold(visit func(life.Holds)) {
+	visit(s.Holds)
+	if s.child != nil {
+		s.child.eachHold(visit)
+	}
+}
+
 func address(held *core.Buffer[byte]) cuda.DevicePtr { return kargs.Address[cuda.DevicePtr](held) }
 
 // noun names a kind of node in errors.
@@ -95,7 +104,7 @@ func (g *Graph) add(kind cuda.GraphNodeType, describe func(*spec) error, after [
 	err := describe(s)
 	if err == nil {
 		err = g.run(s, func() (err error) {
-			if err := g.follow(s, after); err != nil {
+			if err := cmp.Or(g.follow(s, after), g.family.refuseCapturedMemory(s)); err != nil {
 				return err
 			}
 			v, err = g.insert(s)
@@ -115,12 +124,21 @@ var needsContext atomic.Bool
 // run is [Graph.in] for adding s. A kernel node names its context, and entering
 // that would take about as long as adding the node, so it is first tried without.
 func (g *Graph) run(s *spec, fn func() error) error {
-	direct := s.params.Type == cuda.GraphNodeTypeKernel && attributesOf(s.config) == attributes{} && !needsContext.Load()
-	if direct && g.locked(fn) == nil {
-		return nil
+	failedWithout := false
+	if s.params.Type == cuda.GraphNodeTypeKernel && attributesOf(s.config) == (attributes{}) && !needsContext.Load() {
+		if g.locked(func() error {
+			err := g.family.checkCapture()
+			if err == nil {
+				err = fn()
+				failedWithout = err != nil
+			}
+			return err
+		}) == nil {
+			return nil
+		}
 	}
 	err := g.in(s.ctx, fn)
-	if direct && err == nil {
+	if failedWithout && err == nil {
 		needsContext.Store(true)
 	}
 	return err
@@ -249,6 +267,9 @@ func (n node) set(describe func(*spec) error) error {
 	var dropped life.Holds
 	defer dropped.Release()
 	return n.revise(describe, func(v *vertex, s *spec) error {
+		if err := v.graph.family.refuseCapturedMemory(s); err != nil {
+			return err
+		}
 		had, err := v.setParams(s)
 		if err != nil {
 			return err

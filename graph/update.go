@@ -23,6 +23,9 @@ func (e *Exec) Update(g *Graph) error {
 	var old retirement
 	defer func() { old.finish() }()
 	return g.do(func() error {
+		if err := g.family.refuseInCapture("updating an executable from"); err != nil {
+			return err
+		}
 		x.mu.Lock()
 		defer x.mu.Unlock()
 		var info cuda.GraphExecUpdateResultInfo
@@ -72,10 +75,7 @@ func (e *Exec) set(n node, describe func(*spec) error) error {
 				return err
 			}
 			var holds holdSet
-			holds.add(s.Holds)
-			if s.child != nil {
-				s.child.eachHold(holds.add)
-			}
+			s.eachHold(holds.add)
 			old = x.replace(v, holds)
 			return nil
 		})

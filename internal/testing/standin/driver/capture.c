@@ -127,6 +127,7 @@ static CUresult add(Node **n, Stream *s, CUgraphNodeParams *params, bool program
 			edges[i].data = (CUgraphEdgeData){CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, 0, CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
 	}
 	TRY(node_add(n, p->capture->graph, edges, p->count, params));
+	(*n)->captured = true;
 	p->count = 0;
 	place_add(p, &(CUgraphNode){HANDLE(*n)}, 1);
 	return CUDA_SUCCESS;
@@ -209,14 +210,15 @@ CUresult cuStreamBeginCaptureToGraph(CUstream stream, CUgraph graph, const CUgra
 	return CUDA_SUCCESS;
 }
 
-// joined reports whether each of the capture's last nodes is among the origin's.
+// joined reports whether each of the capture's last nodes is among the origin's. Nodes
+// that were added straight to the graph need not be.
 static bool joined(const Capture *c, const Place *origin) {
 	long visit = -(long)c->object.handle;
 	EACH_NODE(n, c->graph)
 		for (size_t i = 0; i < n->edge_count; i++)
 			n->edges[i].from->visit = visit;
 	EACH_NODE(n, c->graph) {
-		bool reached = n->visit == visit;
+		bool reached = !n->captured || n->visit == visit;
 		for (size_t i = 0; i < origin->count; i++)
 			reached |= origin->nodes[i] == HANDLE(n);
 		if (!reached)

@@ -25,6 +25,7 @@ struct Node {
 	size_t graph_count;
 	bool disabled;
 	long visit;
+	bool captured; // a stream added it
 };
 
 struct Graph {

@@ -1,0 +1,67 @@
+package graph
+
+import (
+	"fmt"
+
+	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/internal/bridge"
+	"github.com/purecuda/purecuda/internal/life"
+)
+
+// This file has the limits on a graph whose capture is still open. Each function is
+// called with the graph locked, and passes a graph that is not being captured.
+
+const afterCapture = "wait until Capture has returned"
+
+var (
+	errCaptureEnding  = bridge.NotCapturable("using a graph whose capture is ending", afterCapture)
+	errCapturedMemory = bridge.NotCapturable("giving an explicit node a buffer that the open capture allocated",
+		"record the work on a stream, or "+afterCapture)
+)
+
+// checkCapture fails once a capture has gone wrong, since the driver may then have
+// destroyed the graph.
+func (f *family) checkCapture() error {
+	switch {
+	case !f.capturing:
+		return nil
+	case f.failure != nil:
+		return fmt.Errorf("the capture has failed: %w", f.failure)
+	case len(f.origins) == 0 || f.abandoned:
+		return errCaptureEnding
+	}
+	for _, stream := range f.origins {
+		var status cuda.StreamCaptureStatus
+		if err := cuda.StreamIsCapturing(stream, &status); err != nil {
+			return err
+		}
+		if status != cuda.StreamCaptureStatusActive {
+			return cuda.ErrStreamCaptureInvalidated
+		}
+	}
+	return nil
+}
+
+// refuseInCapture returns the error for something that needs a finished graph.
+func (f *family) refuseInCapture(what string) error {
+	if f.capturing {
+		return bridge.NotCapturable(what+" the graph that is being captured", afterCapture)
+	}
+	return nil
+}
+
+// refuseCapturedMemory keeps explicit nodes off the buffers that the capture has
+// allocated. Closing one adds a free that comes after the streams' work alone.
+func (f *family) refuseCapturedMemory(s *spec) (err error) {
+	if len(f.aliases) == 0 {
+		return nil
+	}
+	s.eachHold(func(holds life.Holds) {
+		for _, h := range holds {
+			if f.aliases[h.Ref.Subject] != nil {
+				err = errCapturedMemory
+			}
+		}
+	})
+	return err
+}
