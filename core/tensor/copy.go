@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/internal/stopped"
 	"github.com/purecuda/purecuda/core/internal/transfer"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
@@ -21,7 +22,13 @@ import (
 // to dst in row-major order. dst has src's length and element type, and does not
 // overlap it. stream may be nil if the host can reach the memory.
 func CopyToHost[T any](stream *core.Stream, dst []T, src *View) error {
-	return copyHost(stream, src, dst, transfer.ToHost)
+	return CopyToHostContext(context.Background(), stream, dst, src)
+}
+
+// CopyToHostContext is [CopyToHost] that stops waiting when ctx ends. It does not
+// touch dst after that, which may have been written in part.
+func CopyToHostContext[T any](ctx context.Context, stream *core.Stream, dst []T, src *View) error {
+	return copyHost(ctx, stream, src, dst, transfer.ToHost)
 }
 
 // CopyFromHost is the reverse of [CopyToHost]. It writes nothing between dst's
@@ -29,18 +36,25 @@ func CopyToHost[T any](stream *core.Stream, dst []T, src *View) error {
 // axis. When it returns, src may be changed and later work on the stream sees the
 // data. It may wait for the stream's earlier work.
 func CopyFromHost[T any](stream *core.Stream, dst *View, src []T) error {
-	return copyHost(stream, dst, src, transfer.ToDevice)
+	return CopyFromHostContext(context.Background(), stream, dst, src)
+}
+
+// CopyFromHostContext is [CopyFromHost] that stops waiting when ctx ends. It does not
+// touch src after that, and dst may have been written in part.
+func CopyFromHostContext[T any](ctx context.Context, stream *core.Stream, dst *View, src []T) error {
+	return copyHost(ctx, stream, dst, src, transfer.ToDevice)
 }
 
 // hostCopy is a copy between a view and a slice.
 type hostCopy struct {
+	ctx       context.Context
 	direction transfer.Direction
 	stream    *core.Stream
 	view      *View
 	memory    *core.Buffer[byte] // the view's span, held
 }
 
-func copyHost[T any](stream *core.Stream, v *View, host []T, way transfer.Direction) error {
+func copyHost[T any](ctx context.Context, stream *core.Stream, v *View, host []T, way transfer.Direction) error {
 	if !v.state().Usable() {
 		return errViewClosed
 	}
@@ -62,13 +76,16 @@ func copyHost[T any](stream *core.Stream, v *View, host []T, way transfer.Direct
 			return fmt.Errorf("cannot write to a view that repeats one element along axis %d", axis)
 		}
 	}
+	if err := stopped.Check(ctx); err != nil {
+		return err
+	}
 	var holds life.Holds
 	defer holds.Release()
 	memory, err := kargs.Hold[*core.Buffer[byte]](&holds, v, 0)
 	if err != nil {
 		return err
 	}
-	t := hostCopy{way, stream, v, memory}
+	t := hostCopy{ctx, way, stream, v, memory}
 	return t.run(plain.Bytes(host))
 }
 
@@ -119,15 +136,15 @@ func (t *hostCopy) staged(host []byte, size, first int, strides []int, move func
 // whole copies the view's span.
 func (t *hostCopy) whole(host []byte) error {
 	if t.direction == transfer.ToHost {
-		return t.memory.CopyToHost(t.stream, host)
+		return t.memory.CopyToHostContext(t.ctx, t.stream, host)
 	}
-	return t.memory.CopyFromHost(t.stream, host)
+	return t.memory.CopyFromHostContext(t.ctx, t.stream, host)
 }
 
 // await waits until the host may touch the elements.
 func (t *hostCopy) await() error {
 	if t.stream != nil {
-		if err := bridge.WithQueue(t.stream, bridge.Queue.Wait); err != nil {
+		if err := t.awaitStream(); err != nil {
 			return err
 		}
 	}
@@ -135,7 +152,20 @@ func (t *hostCopy) await() error {
 	if t.direction == transfer.ToHost {
 		use = use.With(order.ReadOnly)
 	}
-	return use.Wait(context.Background())
+	return use.Wait(t.ctx)
+}
+
+// awaitStream waits for the stream's work so far. It uses an event because Sync
+// would also report a callback's panic, which is not this copy's to take.
+func (t *hostCopy) awaitStream() error {
+	event, err := t.stream.Context().NewEvent(&core.EventOptions{BlockingSync: t.stream.Options().BlockingSync})
+	if err != nil {
+		return err
+	}
+	if err = t.stream.Record(event); err == nil {
+		err = event.Sync(t.ctx)
+	}
+	return errors.Join(err, event.Close())
 }
 
 // rows copies between stage and the view's elements alone, through a buffer on the
@@ -147,7 +177,7 @@ func (t *hostCopy) rows(p *plan, stage []byte) (err error) {
 	}
 	defer func() { err = errors.Join(err, packed.Close()) }()
 	if t.direction == transfer.ToDevice {
-		if err := packed.CopyFromHost(t.stream, stage); err != nil {
+		if err := packed.CopyFromHostContext(t.ctx, t.stream, stage); err != nil {
 			return err
 		}
 		return t.copyRows(p, t.memory, packed)
@@ -155,7 +185,7 @@ func (t *hostCopy) rows(p *plan, stage []byte) (err error) {
 	if err := t.copyRows(p, packed, t.memory); err != nil {
 		return err
 	}
-	return packed.CopyToHost(t.stream, stage)
+	return packed.CopyToHostContext(t.ctx, t.stream, stage)
 }
 
 func (t *hostCopy) copyRows(p *plan, dst, src *core.Buffer[byte]) error {

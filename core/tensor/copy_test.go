@@ -1,6 +1,7 @@
 package tensor_test
 
 import (
+	"context"
 	"errors"
 	"math/rand/v2"
 	"slices"
@@ -156,6 +157,38 @@ func TestCopiesWaitForTheStream(t *testing.T) {
 		buffer := allocate[int32](t, stream, kind, flatLen)
 		require.NoError(t, buffer.Fill(stream, 7))
 		assert.Equal(t, []int32{7, 7}, read[int32](t, stream, must(must(tensor.Of(buffer)).Step(0, flatLen-1))), "%v", kind)
+	}
+}
+
+func checkCancelledCopies(t *testing.T, pause func(testing.TB, *core.Stream) (resume func())) {
+	stream := gputest.Stream(t)
+	for _, kind := range cudaKinds {
+		buffer := allocate[int32](t, stream, kind, flatLen)
+		require.NoError(t, buffer.Fill(stream, 7))
+		dense := must(tensor.Of(buffer))
+		for _, v := range []*tensor.View{dense, must(dense.Step(0, 2)), must(dense.Step(0, flatLen-1))} {
+			sevens, elements := read[int32](t, stream, v), make([]int32, v.Len()) // the driver loads its copy kernels now
+			resume := pause(t, stream)
+			ctx, cancel := context.WithTimeout(t.Context(), 5*time.Millisecond)
+			assert.ErrorIs(t, tensor.CopyToHostContext(ctx, stream, elements, v), context.DeadlineExceeded, "%v", v)
+			assert.ErrorIs(t, tensor.CopyFromHostContext(ctx, stream, v, elements), context.DeadlineExceeded, "%v", v)
+			cancel()
+			resume()
+			assert.Equal(t, sevens, read[int32](t, stream, v))
+			assert.NotContains(t, elements, int32(7))
+		}
+	}
+	assert.ErrorContains(t, tensor.CopyToHostContext(nil, nil, make([]int32, 1), hostView(t, 1)), "is nil") //nolint:staticcheck // the bad input
+}
+
+func TestGPUCancelledCopies(t *testing.T) { checkCancelledCopies(t, gputest.Pause) }
+
+func TestCancelledCopies(t *testing.T) {
+	if d := standin.Start(t, standin.Options{}); d != nil {
+		checkCancelledCopies(t, func(_ testing.TB, stream *core.Stream) func() {
+			d.Pause(stream.Handle())
+			return func() { d.Resume(stream.Handle()) }
+		})
 	}
 }
 

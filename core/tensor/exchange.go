@@ -31,8 +31,9 @@ type DLPackExchangeAPI struct {
 // be changed.
 //
 // Go has no current stream, so the work stream is always the legacy default one.
-// The allocator serves [DLCPU], and [DLCUDA] in the order of that stream. The two
-// required functions on Python objects return -1, and the optional one is null.
+// The allocator serves [DLCPU], and [DLCUDA] in the order of that stream. Go has no
+// Python type for a tensor, so the two required functions on Python objects return -1,
+// raise BufferError and leave their argument with the caller. The optional one is null.
 func ExchangeAPI() *DLPackExchangeAPI { return ownAPI() }
 
 // failure is a C int of -1.
@@ -43,17 +44,27 @@ var (
 	ownAPI   = sync.OnceValue(func() *DLPackExchangeAPI {
 		allocator := ffi.Trampoline[func(uintptr, uintptr, uintptr, uintptr) uintptr]{Func: serveAllocator}
 		stream := ffi.Trampoline[func(uintptr, uintptr, uintptr) uintptr]{Func: serveWorkStream}
-		refusal := ffi.Trampoline[func(uintptr, uintptr) uintptr]{Func: func(_, _ uintptr) uintptr { return failure }}
 		ownTable = DLPackExchangeAPI{
 			Version: dlpackVersion, ManagedTensorAllocator: allocator.Addr(), CurrentWorkStream: stream.Addr(),
-			ManagedTensorFromPyObjectNoSync: refusal.Addr(), ManagedTensorToPyObjectNoSync: refusal.Addr(),
+			ManagedTensorFromPyObjectNoSync: refusal("purecuda cannot convert a Python object; its tensors come from View.ToDLPack"),
+			ManagedTensorToPyObjectNoSync:   refusal("purecuda cannot make a Python object; give the tensor to tensor.FromDLPack"),
 		}
 		return &ownTable
 	})
 )
 
+// refusal returns a C function of two arguments that fails with a BufferError.
+func refusal(message string) uintptr {
+	refuse := ffi.Trampoline[func(uintptr, uintptr) uintptr]{Func: func(_, _ uintptr) uintptr {
+		raiseInPython("PyExc_BufferError", message)
+		return failure
+	}}
+	return refuse.Addr()
+}
+
 func serveWorkStream(_, _, out uintptr) uintptr {
 	if out == 0 {
+		raiseInPython("PyExc_ValueError", "the place for the stream is null")
 		return failure
 	}
 	*(*uintptr)(ffi.Pointer(out)) = 0

@@ -32,6 +32,15 @@ type peer struct {
 //go:embed testdata/peers.py
 var peersSource string
 
+func startPython(t *testing.T) *python.Interpreter {
+	py, err := python.Start()
+	if errors.Is(err, python.ErrNotFound) {
+		testenv.Unsupported(t, "%v", err)
+	}
+	require.NoError(t, err)
+	return py
+}
+
 // startPeer returns nil in the parent of the process that has Python.
 func startPeer(t *testing.T, module, constructor string, onGPU bool) *peer {
 	if onGPU {
@@ -45,12 +54,7 @@ func startPeer(t *testing.T, module, constructor string, onGPU bool) *peer {
 	if !testenv.Isolate(t, "LD_LIBRARY_PATH="+strings.Join(folders, ":")) {
 		return nil
 	}
-	py, err := python.Start()
-	if errors.Is(err, python.ErrNotFound) {
-		testenv.Unsupported(t, "%v", err)
-	}
-	require.NoError(t, err)
-	p := &peer{py: py}
+	p := &peer{py: startPython(t)}
 	p.exec(t, "%s", peersSource)
 	if !eval[bool](t, p, "installed(%q)", module) {
 		testenv.Unsupported(t, "python3 has no %s", module)
@@ -349,5 +353,28 @@ func TestGPUCuPy(t *testing.T) {
 		} else {
 			t.Log("this CuPy has no bfloat16")
 		}
+	}
+}
+
+func TestExchangeTableRaisesInPython(t *testing.T) {
+	if !testenv.Isolate(t) {
+		return
+	}
+	p := &peer{py: startPython(t)}
+	// A PYFUNCTYPE keeps Python's lock and raises what was set; a CFUNCTYPE lets go of the lock.
+	p.exec(t, `import ctypes
+def outcome(kind, address):
+    try:
+        return str(kind(ctypes.c_int, *[ctypes.c_void_p] * 3)(address)(None, None, None))
+    except Exception as error:
+        return repr(error)`)
+	api := tensor.ExchangeAPI()
+	for function, want := range map[uintptr]string{
+		api.ManagedTensorFromPyObjectNoSync: "BufferError('purecuda cannot convert a Python object",
+		api.ManagedTensorToPyObjectNoSync:   "BufferError('purecuda cannot make a Python object",
+		api.CurrentWorkStream:               "ValueError('the place for the stream is null",
+	} {
+		assert.Contains(t, eval[string](t, p, "outcome(ctypes.PYFUNCTYPE, %d)", function), want)
+		assert.Equal(t, "-1", eval[string](t, p, "outcome(ctypes.CFUNCTYPE, %d)", function))
 	}
 }

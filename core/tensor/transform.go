@@ -111,12 +111,16 @@ func (v *View) Step(axis, step int) (*View, error) {
 }
 
 // Index returns the elements that have the given index along axis, without that axis.
+// A negative index counts from the end, so -1 is the last.
 func (v *View) Index(axis, index int) (*View, error) {
 	if err := v.checkAxis(axis); err != nil {
 		return nil, err
 	}
-	if index < 0 || index >= v.shape[axis] {
+	if index < -v.shape[axis] || index >= v.shape[axis] {
 		return nil, fmt.Errorf("index %d is out of range for axis %d of shape %v", index, axis, v.shape)
+	}
+	if index < 0 {
+		index += v.shape[axis]
 	}
 	return v.without(1<<axis, 1).advance(index * v.strides[axis]), nil
 }

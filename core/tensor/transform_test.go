@@ -29,6 +29,9 @@ func TestTransforms(t *testing.T) {
 	check([]int{2, 1}, 0, 3)(v.Step(1, math.MaxInt))
 	check([]int{2, 1}, 2, 5)(v.Step(1, math.MinInt))
 	check([]int{2}, 1, 4)(v.Index(1, 1))
+	check([]int{2}, 2, 5)(v.Index(1, -1))
+	check([]int{2}, 0, 3)(v.Index(1, -3))
+	check([]int{3}, 0, 1, 2)(must(v.Step(0, -1)).Index(0, -1))
 	check([]int{}, 5)(must(v.Index(0, 1)).Index(0, 2))
 	check([]int{3, 2}, 0, 3, 1, 4, 2, 5)(v.Permute(1, 0))
 	check([]int{3, 1, 2}, 0, 1, 2, 3, 4, 5)(v.Reshape(-1, 1, 2))
@@ -51,6 +54,8 @@ func TestTransforms(t *testing.T) {
 		"slice [1:4]":      errorOf(v.Slice(1, 1, 4)),
 		"slice [2:1]":      errorOf(v.Slice(1, 2, 1)),
 		"index 2":          errorOf(v.Index(0, 2)),
+		"index -3":         errorOf(v.Index(0, -3)),
+		"index -1":         errorOf(must(v.Slice(0, 0, 0)).Index(0, -1)),
 		"cannot be zero":   errorOf(v.Step(0, 0)),
 		"named twice":      errorOf(v.Permute(1, 1)),
 		"order of 1 axes":  errorOf(v.Permute(0)),

@@ -1,11 +1,13 @@
 package texture
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"unsafe"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/internal/stopped"
 	"github.com/purecuda/purecuda/core/internal/transfer"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
@@ -29,8 +31,14 @@ func (a *Array[T]) CopyTo(stream *core.Stream, dst *core.Buffer[T]) error {
 // through a temporary buffer and as [core.Buffer.CopyFromHost] does. In a graph
 // capture it fails with [core.ErrCapturing].
 func (a *Array[T]) CopyFromHost(stream *core.Stream, src []T) error {
-	return a.throughBuffer(stream, len(src), func(buffer *core.Buffer[T]) error {
-		if err := buffer.CopyFromHost(stream, src); err != nil {
+	return a.CopyFromHostContext(context.Background(), stream, src)
+}
+
+// CopyFromHostContext is [Array.CopyFromHost] that stops waiting when ctx ends. It
+// does not touch src after that, and the array is unchanged.
+func (a *Array[T]) CopyFromHostContext(ctx context.Context, stream *core.Stream, src []T) error {
+	return a.throughBuffer(ctx, stream, len(src), func(buffer *core.Buffer[T]) error {
+		if err := buffer.CopyFromHostContext(ctx, stream, src); err != nil {
 			return err
 		}
 		return a.CopyFrom(stream, buffer)
@@ -39,15 +47,21 @@ func (a *Array[T]) CopyFromHost(stream *core.Stream, src []T) error {
 
 // CopyToHost is the reverse of [Array.CopyFromHost]. It returns when dst is filled.
 func (a *Array[T]) CopyToHost(stream *core.Stream, dst []T) error {
-	return a.throughBuffer(stream, len(dst), func(buffer *core.Buffer[T]) error {
+	return a.CopyToHostContext(context.Background(), stream, dst)
+}
+
+// CopyToHostContext is [Array.CopyToHost] that stops waiting when ctx ends. It does
+// not touch dst after that, which may have been written in part.
+func (a *Array[T]) CopyToHostContext(ctx context.Context, stream *core.Stream, dst []T) error {
+	return a.throughBuffer(ctx, stream, len(dst), func(buffer *core.Buffer[T]) error {
 		if err := a.CopyTo(stream, buffer); err != nil {
 			return err
 		}
-		return buffer.CopyToHost(stream, dst)
+		return buffer.CopyToHostContext(ctx, stream, dst)
 	})
 }
 
-func (a *Array[T]) throughBuffer(stream *core.Stream, length int, use func(*core.Buffer[T]) error) error {
+func (a *Array[T]) throughBuffer(ctx context.Context, stream *core.Stream, length int, use func(*core.Buffer[T]) error) error {
 	s := a.state()
 	if !s.handle.Usable() {
 		return life.Closed("array")
@@ -57,6 +71,9 @@ func (a *Array[T]) throughBuffer(stream *core.Stream, length int, use func(*core
 	}
 	if stream.Capturing() {
 		return bridge.ErrSliceInCapture
+	}
+	if err := stopped.Check(ctx); err != nil {
+		return err
 	}
 	buffer, err := core.Alloc[T](stream, length)
 	if err != nil {

@@ -1,6 +1,7 @@
 package texture_test
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -71,6 +72,34 @@ func TestStandInCopies(t *testing.T) {
 		checkLevels(t, r.stream)
 		r.SetLatency(5 * time.Millisecond)
 		checkHostBuffers(t, r.stream)
+	})
+}
+
+func checkCancelledCopies(t *testing.T, stream *core.Stream, pause func() (resume func())) {
+	array := gputest.Keep(texture.NewArray[uint8](stream.Context(), size(4, 0, 0), nil))(t)
+	pixels, unwritten := []uint8{1, 2, 3, 4}, make([]uint8, 4)
+	require.NoError(t, array.CopyFromHostContext(t.Context(), stream, pixels))
+	require.NoError(t, array.CopyToHost(stream, make([]uint8, 4))) // the driver loads its copy kernels now
+	resume := pause()
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Millisecond)
+	defer cancel()
+	assert.ErrorIs(t, array.CopyToHostContext(ctx, stream, unwritten), context.DeadlineExceeded)
+	assert.ErrorIs(t, array.CopyFromHostContext(ctx, stream, unwritten), context.DeadlineExceeded)
+	resume()
+	got := make([]uint8, 4)
+	require.NoError(t, array.CopyToHostContext(t.Context(), stream, got))
+	assert.Equal(t, pixels, got)
+	assert.Equal(t, make([]uint8, 4), unwritten)
+}
+
+func TestGPUCancelledCopies(t *testing.T) {
+	stream := gputest.Stream(t)
+	checkCancelledCopies(t, stream, func() func() { return gputest.Pause(t, stream) })
+}
+
+func TestStandInCancelledCopies(t *testing.T) {
+	onStandIn(t, standin.Options{}, func(r *rig) {
+		checkCancelledCopies(t, r.stream, func() func() { r.Pause(r.stream.Handle()); return func() { r.Resume(r.stream.Handle()) } })
 	})
 }
 

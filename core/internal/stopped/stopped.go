@@ -7,6 +7,14 @@ import (
 	"fmt"
 )
 
+// Check is [By] for a context that a user gave, which may be nil.
+func Check(ctx context.Context) error {
+	if ctx == nil {
+		return errors.New("the context.Context is nil")
+	}
+	return By(ctx)
+}
+
 // By returns nil until ctx is done, and then an error that matches both ctx.Err
 // and [context.Cause].
 func By(ctx context.Context) error {
