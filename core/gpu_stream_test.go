@@ -99,12 +99,13 @@ func TestGPUWaitsCanBeCancelledAndSelected(t *testing.T) {
 		cancel()
 	}
 	streamDone, eventDone := stream.Done(), event.Done()
+	testenv.AwaitBlocked(t)
 	select {
 	case <-streamDone:
 		t.Error("the paused stream is done")
 	case <-eventDone:
 		t.Error("its event is done")
-	case <-time.After(20 * time.Millisecond):
+	default:
 	}
 	resume()
 	assert.NoError(t, errors.Join(<-streamDone, <-eventDone))

@@ -16,6 +16,7 @@ import (
 	"github.com/purecuda/purecuda/internal/testing/apitest"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
 // family makes objects that depend on each other, with work for them pending
@@ -71,7 +72,7 @@ func TestStandInLibraryOutlivesItsLaunches(t *testing.T) {
 			require.NoError(t, nop.Launch(r.stream, oneThread))
 			resume := r.stall(s)
 			require.NoError(t, errors.Join(nop.Launch(s, oneThread), nop.Close()))
-			time.Sleep(20 * time.Millisecond)
+			testenv.AwaitBlocked(t)
 			assert.Len(t, r.Live("Library"), 1, "%T", in)
 			resume()
 			r.awaitNone("Library")

@@ -18,6 +18,7 @@ import (
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
 // rig is the stand-in driver with its first device and a stream on that.
@@ -138,10 +139,10 @@ func inBackground(fn func() error) <-chan error {
 	return done
 }
 
-// stillWaiting checks that none of the channels has a result after a moment.
+// stillWaiting checks that none of the channels has a result once the waiters have blocked.
 func (r *rig) stillWaiting(channels ...<-chan error) {
 	r.t.Helper()
-	time.Sleep(30 * time.Millisecond)
+	testenv.AwaitBlocked(r.t)
 	for i, done := range channels {
 		select {
 		case err := <-done:

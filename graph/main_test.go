@@ -16,6 +16,7 @@ import (
 	"github.com/purecuda/purecuda/core/jit"
 	"github.com/purecuda/purecuda/graph"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) { gputest.Main(m) }
@@ -174,10 +175,11 @@ func (r *rig) watched(values ...uint32) *watched {
 
 func (w *watched) assertKept(t *testing.T, when string) {
 	t.Helper()
+	testenv.AwaitBlocked(t)
 	select {
 	case <-w.freed:
 		assert.Fail(t, "the buffer was freed too early", when)
-	case <-time.After(20 * time.Millisecond):
+	default:
 	}
 }
 

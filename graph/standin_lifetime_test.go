@@ -14,6 +14,7 @@ import (
 	"github.com/purecuda/purecuda/internal/hostfn"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
 // Everything is closed, in each rotation of one order, while launches are held up.
@@ -125,7 +126,7 @@ func TestExecClosedDuringCapture(t *testing.T) {
 	require.NoError(t, errors.Join(exec.Launch(r.stream), g.Close(), w.Close()))
 	next := r.capture(func(b *graph.Builder) error {
 		err := exec.Close()
-		time.Sleep(20 * time.Millisecond) // for the release to find the stream capturing
+		testenv.AwaitBlocked(t) // for the release to find the stream capturing
 		return errors.Join(err, r.digit(x, 2)(b))
 	})
 	w.assertKept(t, "while the launch is pending")

@@ -13,6 +13,7 @@ import (
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/system"
 	"github.com/purecuda/purecuda/internal/testing/standin/nvmlstandin"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 	"github.com/purecuda/purecuda/nvml"
 )
 
@@ -107,6 +108,7 @@ func TestWaitersShareAThreadAndCanBeStopped(t *testing.T) {
 			group.Go(func() { assert.ErrorIs(t, errorOf(w.Next(c.ctx)), c.want) })
 		}
 		require.Eventually(t, func() bool { return nvmlstandin.Waiters(t) > 0 }, time.Minute, time.Millisecond)
+		testenv.AwaitBlocked(t)
 		assert.Never(t, func() bool { return nvmlstandin.Waiters(t) > 1 }, 50*time.Millisecond, 5*time.Millisecond)
 		c.stop()
 		group.Wait()

@@ -15,6 +15,7 @@ import (
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/life"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) { gputest.Main(m) }
@@ -95,7 +96,7 @@ func (r *releases) becomeOne(t testing.TB) {
 
 func (r *releases) stayZero(t testing.TB) {
 	t.Helper()
-	time.Sleep(10 * time.Millisecond)
+	testenv.AwaitBlocked(t)
 	assert.Zero(t, r.Load(), "the memory was released too soon")
 }
 

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -14,6 +13,7 @@ import (
 	"github.com/purecuda/purecuda/core/texture"
 	"github.com/purecuda/purecuda/graph"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
 func TestGPUCopies(t *testing.T) { checkCopies(t, gputest.Stream(t)) }
@@ -120,7 +120,7 @@ func TestGPUCloseWhileQueued(t *testing.T) {
 	resume := gputest.Pause(t, g.stream)
 	require.NoError(t, p.submit())
 	require.NoError(t, p.close())
-	time.Sleep(20 * time.Millisecond)
+	testenv.AwaitBlocked(t)
 	resume()
 	assert.Equal(t, pipelineResult, gputest.Download(t, g.stream, p.out))
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"runtime"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/purecuda/purecuda/graph"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
 func TestGPUForeignCaptures(t *testing.T)     { foreignScenarios.onGPU(t) }
@@ -64,7 +64,7 @@ var foreignScenarios = scenarios{
 			assertAll(r.t, 1, r.read(s, x))
 			r.ok(x.Close(), event.Close(), spin.Close(), lib.Close(), s.Sync(r.t.Context()), s.Close())
 			r.eventually(func() bool { return live.Count() <= before }, "all is freed")
-			time.Sleep(20 * time.Millisecond) // for the library to be unloaded
+			testenv.AwaitBlocked(r.t) // for the library to be unloaded
 		})
 	},
 	"OnABorrowedStream": func(r *rig) {
@@ -88,7 +88,7 @@ var foreignScenarios = scenarios{
 			exported.Delete()
 			r.ok(closed.Close(), y.CopyFrom(borrowed, x))
 			assert.Equal(r.t, []uint32{0, 1}, append(r.read(r.a, y), r.read(r.a, x)...), "the copy is recorded, and not made")
-			time.Sleep(20 * time.Millisecond) // for the deleter
+			testenv.AwaitBlocked(r.t) // for the deleter
 		})
 		resume()
 		assert.Equal(r.t, []uint32{1}, r.read(borrowed, y))

@@ -15,6 +15,7 @@ import (
 	"github.com/purecuda/purecuda/graph"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
 func TestGPUOp(t *testing.T)     { opScenarios.onGPU(t) }
@@ -77,10 +78,11 @@ var opScenarios = scenarios{
 		}()
 		to := op.Write(x)
 		r.ok(op.Do(func(s cuda.Stream) error {
+			testenv.AwaitBlocked(r.t)
 			select {
 			case <-began:
 				r.t.Error("the capture began")
-			case <-time.After(30 * time.Millisecond):
+			default:
 			}
 			return cuda.MemsetD32Async(to, 4, 1, s)
 		}))
@@ -117,7 +119,7 @@ var opScenarios = scenarios{
 				err = z.Fill(r.b, 2)
 			}
 			assert.ErrorContains(r.t, err, "waiting for that Do to return")
-			time.Sleep(20 * time.Millisecond)
+			testenv.AwaitBlocked(r.t)
 			return x.CopyToHost(r.a, []uint32{0})
 		}, x))
 		others.Wait()
