@@ -48,7 +48,7 @@ func (g *Graph) AddAlloc(p AllocParams, after ...Node) (AllocNode, error) {
 	return AllocNode{n}, err
 }
 
-func (p *AllocParams) describe(s *spec) error {
+func (p *AllocParams) describe(s *nodeSpec) error {
 	if p.Size <= 0 {
 		return fmt.Errorf("cannot allocate %d bytes", p.Size)
 	}
@@ -89,39 +89,40 @@ func locationOf(dev *core.Device) cuda.MemLocation {
 // allocation owns the memory of a node that AddAlloc made. It holds the driver's
 // graph, so that the address stays its own.
 type allocation struct {
-	family   *family
-	ptr      cuda.DevicePtr
-	internal atomic.Bool // each launch frees it
+	tree         *graphTree
+	ptr          cuda.DevicePtr
+	freedByGraph atomic.Bool // each launch frees it
 }
 
-// adoptAllocation makes g the holder of a buffer for the node just added.
-func (g *Graph) adoptAllocation(s *spec) error {
+// holdAllocation makes a buffer for the allocation node just added, and has g keep it
+// alive.
+func (g *Graph) holdAllocation(s *nodeSpec) error {
 	p := s.params.Alloc()
-	a := &allocation{family: g.family, ptr: p.Dptr}
+	a := &allocation{tree: g.tree, ptr: p.Dptr}
 	buffer, err := core.Borrow[byte](p.Dptr, int(p.Bytesize), &core.BorrowOptions{Owner: a, Placement: s.placement})
 	if err != nil {
 		return err
 	}
-	g.family.raw.Hold()
+	g.tree.driverGraph.Hold()
 	memory := bridge.Of[kargs.Object](buffer).Handle
 	memory.Use.Access = order.Lifetime
-	g.kept = g.family.take(g.kept, life.Holds{memory})
+	g.holds = g.tree.holdEach(g.holds, life.Holds{memory})
 	return buffer.Close() // held, so nothing is freed
 }
 
 // freedBy notes that a graph has a node that frees a, which may be nil.
-func (a *allocation) freedBy(f *family) {
-	if a != nil && a.family == f {
-		a.internal.Store(true)
+func (a *allocation) freedBy(t *graphTree) {
+	if a != nil && a.tree == t {
+		a.freedByGraph.Store(true)
 	}
 }
 
 func (a *allocation) Close() error {
-	defer a.family.raw.Release()
-	if a.internal.Load() {
+	defer a.tree.driverGraph.Release()
+	if a.freedByGraph.Load() {
 		return nil
 	}
-	return a.family.ctx.Do(func() error {
+	return a.tree.ctx.Do(func() error {
 		if err := cuda.MemFree(a.ptr); !errors.Is(err, cuda.ErrInvalidValue) {
 			return err
 		}
@@ -131,7 +132,7 @@ func (a *allocation) Close() error {
 
 // Params returns what the node allocates.
 func (n AllocNode) Params() (AllocParams, error) {
-	return read(n.node, func(v *vertex) (p AllocParams, err error) {
+	return read(n.node, func(v *nodeState) (p AllocParams, err error) {
 		var a cuda.MemAllocNodeParams
 		if err := cuda.GraphMemAllocNodeGetParams(v.handle, &a); err != nil {
 			return p, err
@@ -165,7 +166,7 @@ func (n AllocNode) Params() (AllocParams, error) {
 // Buffer lends the node's memory; see [core.Reinterpret] for other element types.
 // For an allocation that other code made, the error matches [errors.ErrUnsupported].
 func (n AllocNode) Buffer() (*core.Buffer[byte], error) {
-	return read(n.node, func(v *vertex) (*core.Buffer[byte], error) {
+	return read(n.node, func(v *nodeState) (*core.Buffer[byte], error) {
 		var a cuda.MemAllocNodeParams
 		if err := cuda.GraphMemAllocNodeGetParams(v.handle, &a); err != nil {
 			return nil, err
@@ -177,7 +178,7 @@ func (n AllocNode) Buffer() (*core.Buffer[byte], error) {
 // AddFree adds a node that frees memory once the nodes in after are done. It must
 // be the memory of an [AllocNode], of g or of a graph that is launched before g.
 func (g *Graph) AddFree(memory core.Memory, after ...Node) (FreeNode, error) {
-	n, err := g.add(cuda.GraphNodeTypeMemFree, func(s *spec) error {
+	n, err := g.add(cuda.GraphNodeTypeMemFree, func(s *nodeSpec) error {
 		buffer, err := s.hold(memory, order.Lifetime)
 		if err != nil {
 			return err
@@ -195,7 +196,7 @@ func (g *Graph) AddFree(memory core.Memory, after ...Node) (FreeNode, error) {
 
 // Buffer lends the memory that the node frees, as [AllocNode.Buffer] does.
 func (n FreeNode) Buffer() (*core.Buffer[byte], error) {
-	return read(n.node, func(v *vertex) (*core.Buffer[byte], error) {
+	return read(n.node, func(v *nodeState) (*core.Buffer[byte], error) {
 		var ptr cuda.DevicePtr
 		if err := cuda.GraphMemFreeNodeGetParams(v.handle, &ptr); err != nil {
 			return nil, err

@@ -22,15 +22,15 @@ type Argument struct {
 
 // argumentValue is a [kargs.Encoder].
 type argumentValue struct {
-	bytes  []byte
-	refers life.Holds // lent, not held
+	bytes   []byte
+	objects life.Holds // lent, not held
 }
 
 func (a *argumentValue) Size() int { return len(a.bytes) }
 
 func (a *argumentValue) Encode(dst []byte, holds *life.Holds) error {
 	copy(dst, a.bytes)
-	for _, h := range a.refers {
+	for _, h := range a.objects {
 		if err := holds.Acquire(&h, "object that the argument refers to"); err != nil {
 			return err
 		}
@@ -41,8 +41,9 @@ func (a *argumentValue) Encode(dst []byte, holds *life.Holds) error {
 // argumentRef is the Ref of every Argument, which has no life of its own.
 var argumentRef = life.Forever()
 
-// newArguments shares out a node's holds. One goes to the values that contain its
-// handle or address. If none does, it goes to all that could refer to it otherwise.
+// newArguments makes an [Argument] of each value, and works out which of the objects
+// in holds it keeps alive. An object goes to the values that contain its handle or
+// address. If none does, it goes to all that could refer to it in some other way.
 func newArguments(values [][]byte, holds life.Holds) []any {
 	refers := make([]life.Holds, len(values))
 	var strays life.Holds
@@ -100,7 +101,7 @@ func (a *Argument) Bytes() []byte {
 // its allocation, if it was passed as a buffer.
 func (a *Argument) Buffer() (buffer *core.Buffer[byte], ok bool) {
 	if value := a.Bytes(); len(value) == 8 {
-		buffer = bridge.Lend[core.Buffer[byte]](a.value.refers, binary.NativeEndian.Uint64(value))
+		buffer = bridge.Lend[core.Buffer[byte]](a.value.objects, binary.NativeEndian.Uint64(value))
 	}
 	return buffer, buffer != nil
 }

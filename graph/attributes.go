@@ -16,12 +16,12 @@ type attributes struct {
 	cooperative bool
 }
 
-// attributesOf takes a checked configuration.
+// attributesOf returns the attributes in a configuration that has been validated.
 func attributesOf(config core.LaunchConfig) attributes {
 	return attributes{config.Cluster, config.Priority, config.Cooperative}
 }
 
-func (v *vertex) attributes() (a attributes, err error) {
+func (v *nodeState) attributes() (a attributes, err error) {
 	var priority, cooperative, cluster cuda.LaunchAttributeValue
 	err = errors.Join(
 		cuda.GraphKernelNodeGetAttribute(v.handle, cuda.LaunchAttributePriority, &priority),
@@ -37,7 +37,7 @@ func (v *vertex) attributes() (a attributes, err error) {
 }
 
 // setAttributes changes those that differ.
-func (v *vertex) setAttributes(had, want attributes) error {
+func (v *nodeState) setAttributes(had, want attributes) error {
 	if had == want {
 		return nil
 	}
@@ -65,7 +65,7 @@ func (v *vertex) setAttributes(had, want attributes) error {
 
 // setKernelParams first takes away the attributes that s does not share, since the
 // driver may judge the new grid by them.
-func (v *vertex) setKernelParams(s *spec) (attributes, error) {
+func (v *nodeState) setKernelParams(s *nodeSpec) (attributes, error) {
 	had, err := v.attributes()
 	if err != nil {
 		return had, err
@@ -82,23 +82,23 @@ func (v *vertex) setKernelParams(s *spec) (attributes, error) {
 		return had, errors.Join(err, v.setAttributes(between, had))
 	}
 	if had != want {
-		v.graph.family.clock++
-		v.revised = v.graph.family.clock
+		v.graph.tree.revision++
+		v.attributesChangedAt = v.graph.tree.revision
 	}
 	return between, nil
 }
 
 var errAttributes = errors.New("an executable's node keeps its cluster, cooperation and priority; change the graph, and use Update or Instantiate")
 
-// checkSameAttributes refuses s for an executable that was made from v at the
-// given time, if it needs other attributes.
-func (v *vertex) checkSameAttributes(s *spec, since uint64) error {
+// checkSameAttributes refuses work that needs other attributes than the node has in an
+// executable, which took them from the graph at revision since.
+func (v *nodeState) checkSameAttributes(s *nodeSpec, since uint64) error {
 	had, err := v.attributes()
 	want := attributesOf(s.config)
 	if want.priority == 0 {
 		want.priority = had.priority // as in a launch, zero leaves the choice to others
 	}
-	if err == nil && (had != want || v.revised > since) {
+	if err == nil && (had != want || v.attributesChangedAt > since) {
 		return errAttributes
 	}
 	return err

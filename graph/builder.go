@@ -36,8 +36,8 @@ func (b *Builder) On(stream *core.Stream) *Builder {
 	return &Builder{b.recorder, stream}
 }
 
-// open keeps the capture from ending while fn runs.
-func (b *Builder) open(fn func() error) error {
+// whileOpen runs fn, and keeps the capture from ending until it returns.
+func (b *Builder) whileOpen(fn func() error) error {
 	if b == nil || b.recorder == nil {
 		return life.Closed("builder")
 	}
@@ -55,25 +55,27 @@ func (b *Builder) open(fn func() error) error {
 	return fn()
 }
 
-var errNotMember = errors.New("the stream is not in this capture; make it wait for one that is")
+var errNotInCapture = errors.New("the stream is not in this capture; make it wait for one that is")
 
-// point is a place in a capture: after the given nodes, on a stream.
-type point struct {
-	*member
+// streamTail is where a captured stream's next node goes: after these nodes, with
+// these edges.
+type streamTail struct {
+	*capturedStream
 	stream cuda.Stream
 	after  []cuda.GraphNode
 	edges  []cuda.GraphEdgeData
 }
 
-// here runs fn in the stream's context, with the graph locked, after the branches
-// that uses conflict with. The caller is in open.
-func (b *Builder) here(fn func(*Graph, point) error, uses ...order.Use) error {
+// atTail runs fn as the next operation on b's stream, with the graph locked. The
+// stream first waits for the branches that conflict with uses. The caller keeps the
+// capture from ending.
+func (b *Builder) atTail(fn func(*Graph, streamTail) error, uses ...order.Use) error {
 	return bridge.WithQueue(b.stream, func(q bridge.Queue) error {
 		stream := cuda.Stream(bridge.HandleOf(b.stream).Value)
-		// Only a member's operations are run under this capture's lock.
-		p := point{member: b.recorder.member(stream), stream: stream}
-		if p.member == nil {
-			return errNotMember
+		// Only the operations of a stream in this capture run under its lock.
+		p := streamTail{capturedStream: b.recorder.findStream(stream), stream: stream}
+		if p.capturedStream == nil {
+			return errNotInCapture
 		}
 		return q.Submit(uses, "", nil, func() (err error) {
 			if p.after, p.edges, err = b.recorder.tail(stream); err != nil {
@@ -84,11 +86,11 @@ func (b *Builder) here(fn func(*Graph, point) error, uses ...order.Use) error {
 	})
 }
 
-// add is [Graph.add] for the stream's next node. It calls added with the graph
-// still locked. The caller is in open.
-func (b *Builder) add(kind cuda.GraphNodeType, describe func(*spec) error, added func(*vertex, *member)) error {
+// add makes the node that describe fills in the stream's next one, and calls added
+// with the graph still locked. The caller keeps the capture from ending.
+func (b *Builder) add(kind cuda.GraphNodeType, describe func(*nodeSpec) error, added func(*nodeState, *capturedStream)) error {
 	err := bridge.WithQueue(b.stream, func(bridge.Queue) error {
-		s := newSpec(kind, b.stream.Context())
+		s := newNodeSpec(kind, b.stream.Context())
 		defer s.dispose()
 		if err := describe(s); err != nil {
 			return err
@@ -97,22 +99,22 @@ func (b *Builder) add(kind cuda.GraphNodeType, describe func(*spec) error, added
 		if s.child != nil {
 			s.child.eachHold(func(holds life.Holds) { uses = appendUses(uses, holds) })
 		}
-		return b.here(func(g *Graph, p point) error {
+		return b.atTail(func(g *Graph, p streamTail) error {
 			s.after, s.edges = p.after, p.edges
 			v, err := g.insert(s)
 			if err != nil {
 				return err
 			}
 			p.operations++
-			added(v, p.member)
+			added(v, p.capturedStream)
 			if err = cuda.StreamUpdateCaptureDependencies(p.stream, &v.handle, nil, 1, uint32(cuda.StreamSetCaptureDependencies)); err != nil {
-				g.family.spoil(err)
+				g.tree.failCapture(err)
 			}
 			return err
 		}, order.Compact(uses)...)
 	})
 	if err != nil {
-		return fmt.Errorf("add %s: %w", noun(kind), err)
+		return fmt.Errorf("add %s: %w", nodeKindName(kind), err)
 	}
 	return nil
 }
@@ -128,8 +130,8 @@ func (b *Builder) add(kind cuda.GraphNodeType, describe func(*spec) error, added
 // or embedding it, removing a node or an edge, and giving a node a buffer that was
 // allocated in the capture.
 func (b *Builder) Graph() (g *Graph, err error) {
-	if err := b.open(func() error {
-		return b.here(func(current *Graph, _ point) error { g = current; return nil })
+	if err := b.whileOpen(func() error {
+		return b.atTail(func(current *Graph, _ streamTail) error { g = current; return nil })
 	}); err != nil {
 		return nil, err
 	}
@@ -138,11 +140,11 @@ func (b *Builder) Graph() (g *Graph, err error) {
 
 // Wait makes the stream's later work wait for nodes of [Builder.Graph] too.
 func (b *Builder) Wait(nodes ...Node) error {
-	return b.open(func() error {
-		return b.here(func(g *Graph, p point) error {
+	return b.whileOpen(func() error {
+		return b.atTail(func(g *Graph, p streamTail) error {
 			var added []cuda.GraphNode
 			for i, n := range nodes {
-				v, err := g.member(n)
+				v, err := g.checkOwnNode(n)
 				if err != nil {
 					return fmt.Errorf("wait for node %d of %d: %w", i+1, len(nodes), err)
 				}
@@ -161,8 +163,8 @@ func (b *Builder) Wait(nodes ...Node) error {
 // Tail returns the nodes that the stream's next work will wait for. They stay valid
 // after [Capture] has returned, for example for [Exec.SetKernel].
 func (b *Builder) Tail() (nodes []Node, err error) {
-	err = b.open(func() error {
-		return b.here(func(g *Graph, p point) (err error) {
+	err = b.whileOpen(func() error {
+		return b.atTail(func(g *Graph, p streamTail) (err error) {
 			nodes, err = g.wrapAll(p.after)
 			return err
 		})
@@ -189,8 +191,8 @@ func (b *Builder) LastKernel() (KernelNode, error) {
 // recorded so far and may overlap with what b records next, as far as they use
 // different memory or only read it.
 func (b *Builder) Fork() (fork *Builder, err error) {
-	err = b.open(func() error {
-		if err := b.here(func(*Graph, point) error { return nil }); err != nil {
+	err = b.whileOpen(func() error {
+		if err := b.atTail(func(*Graph, streamTail) error { return nil }); err != nil {
 			return err
 		}
 		stream, err := streamLike(b.stream)
@@ -212,7 +214,7 @@ func (b *Builder) Fork() (fork *Builder, err error) {
 // Join makes b's later work wait for what the forks have recorded so far. They can
 // still be used. The end of a capture joins every fork.
 func (b *Builder) Join(forks ...*Builder) error {
-	return b.open(func() error {
+	return b.whileOpen(func() error {
 		for i, fork := range forks {
 			if fork == nil || fork.recorder != b.recorder {
 				return fmt.Errorf("join builder %d of %d: it is nil, or belongs to another capture or body", i+1, len(forks))
@@ -227,15 +229,15 @@ func (b *Builder) Join(forks ...*Builder) error {
 
 // AddChild records a copy of child, as [Graph.AddChild] adds one.
 func (b *Builder) AddChild(child *Graph) error {
-	return b.open(func() error {
-		return b.add(cuda.GraphNodeTypeGraph, describeChild(child), func(*vertex, *member) {})
+	return b.whileOpen(func() error {
+		return b.add(cuda.GraphNodeTypeGraph, describeChild(child), func(*nodeState, *capturedStream) {})
 	})
 }
 
 // NewCondition is [Graph.NewCondition] for a conditional that b will record.
 func (b *Builder) NewCondition(initial uint32) (c *Condition, err error) {
-	if err := b.open(func() error {
-		return b.here(func(g *Graph, p point) (err error) {
+	if err := b.whileOpen(func() error {
+		return b.atTail(func(g *Graph, p streamTail) (err error) {
 			c, err = g.newCondition(p.ctx, initial)
 			return err
 		})
@@ -276,19 +278,19 @@ var (
 )
 
 func (b *Builder) conditional(c *Condition, control cuda.GraphConditionalNodeType, records ...func(*Builder) error) error {
-	return b.open(func() (err error) {
+	return b.whileOpen(func() (err error) {
 		if slices.ContainsFunc(records, func(record func(*Builder) error) bool { return record == nil }) {
 			return errNilFunction
 		}
 		var bodies []*Graph
-		var outer *member
+		var outer *capturedStream
 		var operations int
-		if err := b.add(cuda.GraphNodeTypeConditional, describeConditional(c, control, len(records)), func(v *vertex, m *member) {
+		if err := b.add(cuda.GraphNodeTypeConditional, describeConditional(c, control, len(records)), func(v *nodeState, m *capturedStream) {
 			bodies, outer, operations = v.graphs, m, m.operations
 		}); err != nil {
 			return err
 		}
-		// The node cannot be taken out of a capture, so a half-made one spoils it.
+		// The node cannot be taken out of a capture, so a half-made one fails it.
 		err = errBodyPanic
 		defer func() {
 			b.recorder.Lock()
@@ -297,7 +299,7 @@ func (b *Builder) conditional(c *Condition, control cuda.GraphConditionalNodeTyp
 				err = errOuterStream
 			}
 			if err != nil {
-				b.recorder.graph.family.spoil(err)
+				b.recorder.graph.tree.failCapture(err)
 			}
 		}()
 		for i, record := range records {

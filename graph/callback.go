@@ -28,7 +28,7 @@ func (g *Graph) AddCallback(p CallbackParams, after ...Node) (CallbackNode, erro
 
 var errCallbackChoice = errors.New("a callback needs either Func or Native, and not both")
 
-func (p *CallbackParams) describe(s *spec) error {
+func (p *CallbackParams) describe(s *nodeSpec) error {
 	if (p.Func == nil) == (p.Native == 0) {
 		return errCallbackChoice
 	}
@@ -47,7 +47,7 @@ func (n CallbackNode) SetParams(p CallbackParams) error { return n.set(p.describ
 
 // Params returns the node's function.
 func (n CallbackNode) Params() (CallbackParams, error) {
-	return read(n.node, func(v *vertex) (CallbackParams, error) {
+	return read(n.node, func(v *nodeState) (CallbackParams, error) {
 		for _, h := range v.holds {
 			if f, ok := h.Ref.Subject.(*hostfn.Func); ok {
 				return CallbackParams{Func: f.Closure()}, nil

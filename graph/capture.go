@@ -88,9 +88,9 @@ func captureRoot(stream *core.Stream, q bridge.Queue, mode cuda.StreamCaptureMod
 	if err != nil {
 		return nil, err
 	}
-	f, finished := g.family, false
-	f.capturing = true
-	f.owner.Hold()
+	t, finished := g.tree, false
+	t.capturing = true
+	t.owner.Hold()
 	defer func() {
 		if !finished {
 			life.Warn(g.Close())
@@ -103,30 +103,31 @@ func captureRoot(stream *core.Stream, q bridge.Queue, mode cuda.StreamCaptureMod
 		return cuda.StreamEndCapture(stream, &g.handle)
 	}
 	err = (&recorder{graph: g}).run(stream, q, nil, begin, end, record)
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.failure != nil && !errors.Is(err, f.failure) {
-		err = errors.Join(f.failure, err)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.failure != nil && !errors.Is(err, t.failure) {
+		err = errors.Join(t.failure, err)
 	}
-	if err == nil && !(&life.Handle{Ref: f.owner}).Usable() {
+	if err == nil && !(&life.Handle{Ref: t.owner}).Usable() {
 		err = life.Closed("graph")
 	}
 	if err != nil {
 		return nil, err
 	}
-	f.holdUnfreed()
-	f.capturing, finished = false, true
+	t.holdUnfreed()
+	t.capturing, finished = false, true
 	return g, nil
 }
 
-// spoil makes the capture in progress, if there is one, fail. The caller has the lock.
-func (f *family) spoil(cause error) {
-	if f.capturing && f.failure == nil {
-		f.failure = cause
+// failCapture makes the capture in progress, if there is one, end with an error. The
+// caller has the lock.
+func (t *graphTree) failCapture(cause error) {
+	if t.capturing && t.failure == nil {
+		t.failure = cause
 	}
 }
 
-var errStuckBody = errors.New("other code spoilt the capture of a conditional's body, which the driver cannot end without crashing; " +
+var errBodyCannotEnd = errors.New("other code spoilt the capture of a conditional's body, which the driver cannot end without crashing; " +
 	"the graph and the body's streams are lost, and waiting for the whole context will fail")
 
 // captureBody records one body of a conditional, on a stream like outer.
@@ -150,11 +151,11 @@ func captureBody(body *Graph, outer *core.Stream, record func(*Builder) error) (
 		var status cuda.StreamCaptureStatus
 		err := cuda.StreamIsCapturing(stream, &status)
 		if stuck = status == cuda.StreamCaptureStatusInvalidated; stuck {
-			body.family.abandoned = true
-			return fmt.Errorf("%w: %w", errStuckBody, cuda.ErrStreamCaptureInvalidated)
+			body.tree.unsafeToDestroy = true
+			return fmt.Errorf("%w: %w", errBodyCannotEnd, cuda.ErrStreamCaptureInvalidated)
 		}
 		if failure := cuda.StreamEndCapture(stream, new(cuda.Graph)); failure != nil {
-			body.family.abandoned = true
+			body.tree.unsafeToDestroy = true
 			return errors.Join(err, failure)
 		}
 		return err

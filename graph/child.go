@@ -14,8 +14,8 @@ func (g *Graph) AddChild(child *Graph, after ...Node) (ChildNode, error) {
 
 // describeChild works from a private copy, so that two graphs are never locked at
 // once and a graph can be embedded in itself.
-func describeChild(child *Graph) func(*spec) error {
-	return func(s *spec) (err error) {
+func describeChild(child *Graph) func(*nodeSpec) error {
+	return func(s *nodeSpec) (err error) {
 		if s.child, err = child.Clone(); err == nil {
 			s.params.Graph().Graph = s.child.handle
 		}
@@ -28,11 +28,11 @@ func describeChild(child *Graph) func(*spec) error {
 func (n ChildNode) SetChild(child *Graph) error { return n.set(describeChild(child)) }
 
 // Child returns the node's own graph. Changing that changes the node.
-func (n ChildNode) Child() (*Graph, error) { return read(n.node, (*vertex).child) }
+func (n ChildNode) Child() (*Graph, error) { return read(n.node, (*nodeState).child) }
 
-func (v *vertex) child() (*Graph, error) {
+func (v *nodeState) child() (*Graph, error) {
 	if len(v.graphs) == 0 {
-		inner := &Graph{family: v.graph.family, body: v.graph.body}
+		inner := &Graph{tree: v.graph.tree, body: v.graph.body}
 		if err := cuda.GraphChildGraphNodeGetGraph(v.handle, &inner.handle); err != nil {
 			return nil, err
 		}
@@ -41,11 +41,12 @@ func (v *vertex) child() (*Graph, error) {
 	return v.graphs[0], nil
 }
 
-// embed notes that the driver has copied src into v.
-func (v *vertex) embed(src *Graph) error {
+// copyChildHolds makes the node's child graph, which the driver has just copied from
+// src, keep alive what src does.
+func (v *nodeState) copyChildHolds(src *Graph) error {
 	inner, err := v.child()
 	if err != nil {
 		return err
 	}
-	return inner.mirror(src)
+	return inner.copyHoldsFrom(src)
 }

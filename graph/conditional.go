@@ -22,16 +22,16 @@ import (
 // it, and a graph with a condition that steers nothing cannot be instantiated.
 type Condition struct {
 	argumentLink
-	family *family
-	ctx    cuda.Context
-	used   bool // guarded by the family's lock
+	tree *graphTree
+	ctx  cuda.Context
+	used bool // guarded by the tree's lock
 }
 
 // NewCondition returns a condition for a conditional of g. It has the value initial
 // at the start of each launch; a loop around the conditional does not reset it.
 func (g *Graph) NewCondition(initial uint32) (c *Condition, err error) {
-	if err := g.do(func() (err error) {
-		c, err = g.newCondition(g.family.ctx, initial)
+	if err := g.withDriver(func() (err error) {
+		c, err = g.newCondition(g.tree.ctx, initial)
 		return err
 	}); err != nil {
 		return nil, err
@@ -40,12 +40,12 @@ func (g *Graph) NewCondition(initial uint32) (c *Condition, err error) {
 }
 
 func (g *Graph) newCondition(ctx *core.Context, initial uint32) (*Condition, error) {
-	c := &Condition{family: g.family, ctx: contextHandle(ctx)}
+	c := &Condition{tree: g.tree, ctx: contextHandle(ctx)}
 	var handle cuda.GraphConditionalHandle
 	if err := cuda.GraphConditionalHandleCreate(&handle, g.handle, c.ctx, initial, cuda.GraphCondAssignDefault); err != nil {
 		return nil, fmt.Errorf("make a condition: %w", err)
 	}
-	*c.state() = life.Handle{Value: uint64(handle), Ref: g.family.raw}
+	*c.state() = life.Handle{Value: uint64(handle), Ref: g.tree.driverGraph}
 	return c, nil
 }
 
@@ -65,7 +65,7 @@ func (c *Condition) Handle() cuda.GraphConditionalHandle {
 // availableTo says why c cannot steer a new node of g in ctx, if it cannot.
 func (c *Condition) availableTo(g *Graph, ctx *core.Context) error {
 	switch {
-	case c.family != g.family:
+	case c.tree != g.tree:
 		return errors.New("the condition belongs to another graph")
 	case c.ctx != contextHandle(ctx):
 		return errors.New("the condition belongs to another context")
@@ -78,8 +78,8 @@ func (c *Condition) availableTo(g *Graph, ctx *core.Context) error {
 // maxCases keeps a mistaken count from using up the host's memory.
 const maxCases = math.MaxUint16
 
-func describeConditional(c *Condition, control cuda.GraphConditionalNodeType, bodies int) func(*spec) error {
-	return func(s *spec) (err error) {
+func describeConditional(c *Condition, control cuda.GraphConditionalNodeType, bodies int) func(*nodeSpec) error {
+	return func(s *nodeSpec) (err error) {
 		switch {
 		case !c.state().Usable():
 			return life.Closed("condition")
@@ -98,11 +98,11 @@ func describeConditional(c *Condition, control cuda.GraphConditionalNodeType, bo
 	}
 }
 
-func (v *vertex) adoptBodies(s *spec) {
+func (v *nodeState) takeBodies(s *nodeSpec) {
 	p := s.params.Conditional()
 	v.condition, v.control, s.condition.used = s.condition, p.Type, true
 	for _, handle := range unsafe.Slice(p.PhGraphOut, p.Size) {
-		v.graphs = append(v.graphs, &Graph{family: v.graph.family, handle: handle, body: true})
+		v.graphs = append(v.graphs, &Graph{tree: v.graph.tree, handle: handle, body: true})
 	}
 }
 
@@ -173,7 +173,7 @@ func (n conditional) Condition() *Condition {
 }
 
 func (n conditional) bodies() (bodies []*Graph) {
-	_ = n.view(func(v *vertex) error { bodies = slices.Clone(v.graphs); return nil })
+	_ = n.withLock(func(v *nodeState) error { bodies = slices.Clone(v.graphs); return nil })
 	return bodies
 }
 

@@ -38,7 +38,7 @@ var (
 	errOverlap     = errors.New("the source and destination overlap; copy through a third buffer")
 )
 
-func (p *CopyParams) describe(s *spec) error {
+func (p *CopyParams) describe(s *nodeSpec) error {
 	dst, err := s.hold(p.Dst, 0)
 	if err = cmp.Or(err, kargs.CheckDestination(p.Dst)); err != nil {
 		return fmt.Errorf("destination: %w", err)
@@ -82,7 +82,7 @@ func (n CopyNode) SetParams(p CopyParams) error { return n.set(p.describe) }
 // an array, or of memory that other code manages, the error matches
 // [errors.ErrUnsupported].
 func (n CopyNode) Params() (CopyParams, error) {
-	return read(n.node, func(v *vertex) (p CopyParams, err error) {
+	return read(n.node, func(v *nodeState) (p CopyParams, err error) {
 		var c cuda.Memcpy3DParams
 		if err := cuda.GraphMemcpyNodeGetParams(v.handle, &c); err != nil {
 			return p, err
@@ -108,8 +108,8 @@ func copyAddress(kind cuda.MemoryType, host unsafe.Pointer, device cuda.DevicePt
 }
 
 // memory lends size bytes at an address that v uses, or all from there on if size is zero.
-func (v *vertex) memory(at uint64, size int) (*core.Buffer[byte], error) {
-	for _, holds := range []life.Holds{v.holds, v.graph.kept} {
+func (v *nodeState) memory(at uint64, size int) (*core.Buffer[byte], error) {
+	for _, holds := range []life.Holds{v.holds, v.graph.holds} {
 		for one := range slices.Chunk(holds, 1) {
 			switch b := bridge.Lend[core.Buffer[byte]](one, at); {
 			case b == nil || b.Len() < size:

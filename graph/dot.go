@@ -38,7 +38,7 @@ func (g *Graph) dot(details cuda.GraphDebugDotFlags) (text []byte, err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	path := filepath.Join(dir, "graph.dot")
-	if err := g.in(g.family.ctx, func() error { return cuda.GraphDebugDotPrint(g.handle, path, uint32(details)) }); err != nil {
+	if err := g.inContext(g.tree.ctx, func() error { return cuda.GraphDebugDotPrint(g.handle, path, uint32(details)) }); err != nil {
 		return nil, err
 	}
 	return os.ReadFile(path)

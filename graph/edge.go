@@ -32,7 +32,7 @@ func isProgrammatic(data cuda.GraphEdgeData) bool {
 // The graph may be changed during the iteration.
 func (g *Graph) Nodes() (iter.Seq[Node], error) {
 	var nodes []Node
-	err := g.do(func() error {
+	err := g.withDriver(func() error {
 		handles, err := g.nodeHandles()
 		if err == nil {
 			nodes, err = g.wrapAll(handles)
@@ -62,7 +62,7 @@ func (g *Graph) find(handle cuda.GraphNode) Node {
 		n, _ := g.wrap(handle)
 		return n
 	}
-	for _, v := range g.vertices.all {
+	for _, v := range g.nodes.all {
 		for _, inner := range v.graphs {
 			if n := inner.find(handle); n != nil {
 				return n
@@ -75,7 +75,7 @@ func (g *Graph) find(handle cuda.GraphNode) Node {
 // Edges returns the edges that g has now, as [Graph.Nodes] does its nodes.
 func (g *Graph) Edges() (iter.Seq[Edge], error) {
 	var edges []Edge
-	err := g.do(func() (err error) {
+	err := g.withDriver(func() (err error) {
 		edges, err = g.edges()
 		return err
 	})
@@ -105,7 +105,7 @@ func (g *Graph) edges() ([]Edge, error) {
 // neighbourQuery is the driver's function for a node's edges in one direction.
 type neighbourQuery func(cuda.GraphNode, *cuda.GraphNode, *cuda.GraphEdgeData, *uint64) error
 
-func (v *vertex) neighbours(query neighbourQuery) ([]cuda.GraphNode, []cuda.GraphEdgeData, error) {
+func (v *nodeState) neighbours(query neighbourQuery) ([]cuda.GraphNode, []cuda.GraphEdgeData, error) {
 	var count uint64
 	if err := query(v.handle, nil, nil, &count); err != nil || count == 0 {
 		return nil, nil, err
@@ -116,7 +116,7 @@ func (v *vertex) neighbours(query neighbourQuery) ([]cuda.GraphNode, []cuda.Grap
 }
 
 func (n node) neighbours(query neighbourQuery) ([]Node, error) {
-	return read(n, func(v *vertex) ([]Node, error) {
+	return read(n, func(v *nodeState) ([]Node, error) {
 		handles, _, err := v.neighbours(query)
 		if err != nil {
 			return nil, err
@@ -138,13 +138,13 @@ var (
 )
 
 // onEdge runs fn on the two ends of e.
-func (g *Graph) onEdge(e Edge, fn func(from, to *vertex) error) error {
-	return g.do(func() error {
-		from, err := g.member(e.From)
+func (g *Graph) onEdge(e Edge, fn func(from, to *nodeState) error) error {
+	return g.withDriver(func() error {
+		from, err := g.checkOwnNode(e.From)
 		if err != nil {
 			return fmt.Errorf("the start of the edge: %w", err)
 		}
-		to, err := g.member(e.To)
+		to, err := g.checkOwnNode(e.To)
 		if err != nil {
 			return fmt.Errorf("the end of the edge: %w", err)
 		}
@@ -155,7 +155,7 @@ func (g *Graph) onEdge(e Edge, fn func(from, to *vertex) error) error {
 // AddEdge adds an edge that g does not have yet. A cycle may be reported only by
 // [Graph.Instantiate].
 func (g *Graph) AddEdge(e Edge) error {
-	return g.onEdge(e, func(from, to *vertex) error {
+	return g.onEdge(e, func(from, to *nodeState) error {
 		switch {
 		case from == to:
 			return errLoop
@@ -174,8 +174,8 @@ func (g *Graph) AddEdge(e Edge) error {
 // RemoveEdge removes the edge from e.From to e.To, programmatic or not. The driver
 // refuses it in a graph that allocates or frees.
 func (g *Graph) RemoveEdge(e Edge) error {
-	return g.onEdge(e, func(from, to *vertex) error {
-		if err := g.family.refuseInCapture("removing an edge from"); err != nil {
+	return g.onEdge(e, func(from, to *nodeState) error {
+		if err := g.tree.refuseInCapture("removing an edge from"); err != nil {
 			return err
 		}
 		handles, data, err := to.neighbours(cuda.GraphNodeGetDependencies)

@@ -29,8 +29,8 @@ func (g *Graph) AddWait(event *core.Event, after ...Node) (WaitNode, error) {
 	return WaitNode{n}, err
 }
 
-func describeEvent(event *core.Event) func(*spec) error {
-	return func(s *spec) error {
+func describeEvent(event *core.Event) func(*nodeSpec) error {
+	return func(s *nodeSpec) error {
 		state := bridge.Of[life.Handle](event)
 		if err := s.Holds.Acquire(state, "event"); err != nil {
 			return err
@@ -59,7 +59,7 @@ func (n RecordNode) Event() (*core.Event, error) { return n.event(cuda.GraphEven
 func (n WaitNode) Event() (*core.Event, error) { return n.event(cuda.GraphEventWaitNodeGetEvent) }
 
 func (n node) event(query func(cuda.GraphNode, *cuda.Event) error) (*core.Event, error) {
-	return read(n, func(v *vertex) (*core.Event, error) {
+	return read(n, func(v *nodeState) (*core.Event, error) {
 		var handle cuda.Event
 		if err := query(v.handle, &handle); err != nil {
 			return nil, err

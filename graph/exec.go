@@ -24,7 +24,7 @@ type Exec struct {
 // executable is the state of an Exec, and its [kargs.Encoder].
 type executable struct {
 	handle  cuda.GraphExec
-	origin  *family
+	origin  *graphTree
 	ctx     *core.Context
 	ctxHold life.Holds
 	options InstantiateOptions
@@ -33,11 +33,11 @@ type executable struct {
 	launches order.Use
 	work     atomic.Pointer[launchWork] // changed under mu
 
-	mu    sync.Mutex
-	since uint64 // the origin's clock when its attributes were last taken over
-	// uses has an entry for each node changed since the whole graph was last given,
+	mu       sync.Mutex
+	revision uint64 // the origin's, when the executable last took its nodes' attributes
+	// holds has an entry for each node changed since the whole graph was last given,
 	// and one under nil for that graph.
-	uses map[*vertex]holdSet
+	holds map[*nodeState]holdSet
 }
 
 // InstantiateOptions configures an [Exec].
@@ -77,7 +77,7 @@ func (g *Graph) Instantiate(options *InstantiateOptions) (*Exec, error) {
 		return nil, err
 	}
 	defer g.release()
-	x := &executable{origin: g.family, ctx: g.family.ctx, launches: order.Whole()}
+	x := &executable{origin: g.tree, ctx: g.tree.ctx, launches: order.Whole()}
 	if options != nil {
 		x.options = *options
 	}
@@ -90,8 +90,8 @@ func (g *Graph) Instantiate(options *InstantiateOptions) (*Exec, error) {
 	e := &Exec{executable: x}
 	e.state().Ref, e.state().Use = life.New(x.destroy), x.launches
 	bridge.State(&e.argumentLink).Encoder = x
-	err := g.in(x.ctx, func() error {
-		if err := g.family.refuseInCapture("instantiating"); err != nil {
+	err := g.inContext(x.ctx, func() error {
+		if err := g.tree.refuseInCapture("instantiating"); err != nil {
 			return err
 		}
 		params := cuda.GraphInstantiateParams{Flags: uint64(x.options.flags())}
@@ -99,8 +99,8 @@ func (g *Graph) Instantiate(options *InstantiateOptions) (*Exec, error) {
 			x.handle = 0
 			return &InstantiateError{Reason: params.ResultOut, Node: g.find(params.HErrNodeOut), Err: err}
 		}
-		e.state().Value, x.since = uint64(x.handle), g.family.clock
-		x.use(nil, holdAll(g))
+		e.state().Value, x.revision = uint64(x.handle), g.tree.revision
+		x.setHolds(nil, holdAll(g))
 		return nil
 	})
 	if err == nil && x.options.Upload != nil {
@@ -119,7 +119,7 @@ func (x *executable) destroy() (err error) {
 			err = fmt.Errorf("free executable graph %#x: %w", handle, err)
 		}
 	}
-	x.retireAll().finish()
+	x.takeAllHolds().releaseAfterLaunches()
 	return err
 }
 

@@ -35,7 +35,7 @@ func (g *Graph) AddFill(p FillParams, after ...Node) (FillNode, error) {
 
 var errFillHost = errors.New("a GPU cannot fill ordinary host memory; use a pinned buffer or a callback")
 
-func (p *FillParams) describe(s *spec) error {
+func (p *FillParams) describe(s *nodeSpec) error {
 	dst, err := s.hold(p.Dst, 0)
 	if err = cmp.Or(err, kargs.CheckDestination(p.Dst)); err != nil {
 		return err
@@ -82,7 +82,7 @@ func (n FillNode) SetParams(p FillParams) error { return n.set(p.describe) }
 // one filled. For memory that other code manages, the error matches
 // [errors.ErrUnsupported].
 func (n FillNode) Params() (FillParams, error) {
-	return read(n.node, func(v *vertex) (p FillParams, err error) {
+	return read(n.node, func(v *nodeState) (p FillParams, err error) {
 		var m cuda.MemsetNodeParams
 		if err := cuda.GraphMemsetNodeGetParams(v.handle, &m); err != nil {
 			return p, err

@@ -15,14 +15,14 @@ import (
 // The graph of a [ChildNode] and the bodies of a conditional belong to their
 // node. They need no Close, and are closed when the node is gone.
 type Graph struct {
-	family *family
-	body   bool // it is, or is in, the body of a conditional
+	tree *graphTree
+	body bool // it is, or is in, the body of a conditional
 
-	// The family's lock guards the rest.
-	handle   cuda.Graph
-	gone     bool
-	vertices vertices
-	kept     life.Holds // what it uses through no one node
+	// The tree's lock guards the rest.
+	handle cuda.Graph
+	gone   bool
+	nodes  nodeList
+	holds  life.Holds // what it uses through no one node
 }
 
 // New returns an empty graph whose nodes run on a device, or in a context, which the
@@ -36,7 +36,7 @@ func New(in core.DeviceOrContext) (*Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := g.do(func() error { return cuda.GraphCreate(&g.handle, 0) }); err != nil {
+	if err := g.withDriver(func() error { return cuda.GraphCreate(&g.handle, 0) }); err != nil {
 		return nil, errors.Join(fmt.Errorf("make a graph: %w", err), g.Close())
 	}
 	return g, nil
@@ -45,23 +45,23 @@ func New(in core.DeviceOrContext) (*Graph, error) {
 // Close destroys the graph and lets go of what it uses. Its executables still
 // work. It does nothing to a graph that belongs to a node.
 func (g *Graph) Close() error {
-	if g == nil || g.family == nil || g.family.root != g {
+	if g == nil || g.tree == nil || g.tree.root != g {
 		return nil
 	}
-	return g.family.owner.Close()
+	return g.tree.owner.Close()
 }
 
 // Handle returns the driver's handle, or 0 if g is closed. Other code
 // may add nodes through it, but must not change or destroy any.
 func (g *Graph) Handle() (handle cuda.Graph) {
-	_ = g.view(func() error { handle = g.handle; return nil })
+	_ = g.withLock(func() error { handle = g.handle; return nil })
 	return handle
 }
 
 // ID returns the number by which profilers and [Graph.WriteDOT] name the graph.
 // It needs CUDA 13.1.
 func (g *Graph) ID() (id uint32, err error) {
-	err = g.do(func() error { return cuda.GraphGetID(g.handle, &id) })
+	err = g.withDriver(func() error { return cuda.GraphGetID(g.handle, &id) })
 	return id, err
 }
 
@@ -73,18 +73,18 @@ func (g *Graph) Clone() (*Graph, error) {
 		return nil, err
 	}
 	defer g.release()
-	clone, err := newRoot(g.family.ctx)
+	clone, err := newRoot(g.tree.ctx)
 	if err != nil {
 		return nil, err
 	}
-	err = g.in(g.family.ctx, func() error {
+	err = g.inContext(g.tree.ctx, func() error {
 		if err := g.checkCopyable(); err != nil {
 			return err
 		}
 		if err := cuda.GraphClone(&clone.handle, g.handle); err != nil {
 			return err
 		}
-		return clone.mirror(g)
+		return clone.copyHoldsFrom(g)
 	})
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("copy a graph: %w", err), clone.Close())
@@ -93,7 +93,7 @@ func (g *Graph) Clone() (*Graph, error) {
 }
 
 func (g *Graph) checkCopyable() error {
-	if err := g.family.refuseInCapture("cloning or embedding"); err != nil {
+	if err := g.tree.refuseInCapture("cloning or embedding"); err != nil {
 		return err
 	}
 	handles, err := g.nodeHandles()
@@ -110,11 +110,11 @@ func (g *Graph) checkCopyable() error {
 	return err
 }
 
-// mirror gives g, which the driver has just copied from src, holds like src's.
-// Nobody else is using either.
-func (g *Graph) mirror(src *Graph) error {
-	g.kept = g.family.take(g.kept, src.kept)
-	for _, from := range src.vertices.all {
+// copyHoldsFrom makes each node of g keep alive what its original in src does. The
+// driver has just copied g from src, and nobody else is using either.
+func (g *Graph) copyHoldsFrom(src *Graph) error {
+	g.holds = g.tree.holdEach(g.holds, src.holds)
+	for _, from := range src.nodes.all {
 		if len(from.holds) == 0 && len(from.graphs) == 0 {
 			continue
 		}
@@ -122,10 +122,10 @@ func (g *Graph) mirror(src *Graph) error {
 		if err := cuda.GraphNodeFindInClone(&handle, from.handle, g.handle); err != nil {
 			return err
 		}
-		to := g.vertex(handle)
-		to.ctx, to.holds = from.ctx, g.family.take(nil, from.holds)
+		to := g.stateFor(handle)
+		to.ctx, to.holds = from.ctx, g.tree.holdEach(nil, from.holds)
 		if len(from.graphs) > 0 {
-			if err := to.embed(from.graphs[0]); err != nil {
+			if err := to.copyChildHolds(from.graphs[0]); err != nil {
 				return err
 			}
 		}

@@ -36,7 +36,7 @@ func (g *Graph) AddKernel(p KernelParams, after ...Node) (KernelNode, error) {
 	return KernelNode{n}, err
 }
 
-func (p *KernelParams) describe(s *spec) error {
+func (p *KernelParams) describe(s *nodeSpec) error {
 	kernel := bridge.Of[kargs.Kernel[core.Context, core.LaunchConfig]](p.Kernel)
 	if kernel == nil {
 		return life.Closed("kernel")
@@ -68,7 +68,7 @@ func (p *KernelParams) describe(s *spec) error {
 // SetParams replaces the node's work. To change only some of it, start from
 // [KernelNode.Params].
 func (n KernelNode) SetParams(p KernelParams) error {
-	return n.set(func(s *spec) error {
+	return n.set(func(s *nodeSpec) error {
 		if err := p.describe(s); err != nil || attributesOf(s.config) == (attributes{}) {
 			return err
 		}
@@ -88,7 +88,7 @@ func (n KernelNode) SetParams(p KernelParams) error {
 // For a kernel that other code launched, such as a captured cuBLAS call, Kernel
 // and Args are nil.
 func (n KernelNode) Params() (KernelParams, error) {
-	return read(n.node, func(v *vertex) (p KernelParams, err error) {
+	return read(n.node, func(v *nodeState) (p KernelParams, err error) {
 		var k cuda.KernelNodeParams
 		if err := cuda.GraphKernelNodeGetParams(v.handle, &k); err != nil {
 			return p, err
@@ -107,7 +107,7 @@ func (n KernelNode) Params() (KernelParams, error) {
 	})
 }
 
-func (v *vertex) launchConfig(k *cuda.KernelNodeParams) (core.LaunchConfig, error) {
+func (v *nodeState) launchConfig(k *cuda.KernelNodeParams) (core.LaunchConfig, error) {
 	a, err := v.attributes()
 	if err != nil {
 		return core.LaunchConfig{}, err
@@ -129,7 +129,7 @@ func (v *vertex) launchConfig(k *cuda.KernelNodeParams) (core.LaunchConfig, erro
 }
 
 // arguments copies the values that the driver has for the kernel's parameters.
-func (v *vertex) arguments(kernel *core.Kernel, pointers *unsafe.Pointer) ([]any, error) {
+func (v *nodeState) arguments(kernel *core.Kernel, pointers *unsafe.Pointer) ([]any, error) {
 	params, err := kernel.Params(v.context().Device())
 	if err != nil || len(params) == 0 {
 		return nil, err

@@ -35,11 +35,12 @@ type Node interface {
 	// Destroy removes the node and its edges.
 	Destroy() error
 
-	state() *vertex
+	state() *nodeState
 }
 
-// vertex is what is known here about one of the driver's nodes.
-type vertex struct {
+// nodeState is what this package keeps about one of the driver's nodes. Every [Node]
+// value for that node points to it.
+type nodeState struct {
 	graph  *Graph
 	handle cuda.GraphNode
 
@@ -49,33 +50,35 @@ type vertex struct {
 	control   cuda.GraphConditionalNodeType
 	condition *Condition // nil unless it is a conditional made here
 
-	// The family's lock guards the rest.
-	gone    bool
-	ctx     *core.Context // nil for the family's
-	holds   life.Holds
-	few     [4]life.Handle // room for holds, which saves most nodes an allocation
-	graphs  []*Graph       // a child, or bodies
-	listed  uint64         // the clock when it was last named as a predecessor
-	revised uint64         // the clock when its kernel attributes last changed
+	// The tree's lock guards the rest.
+	gone                bool
+	ctx                 *core.Context // nil for the graph's
+	holds               life.Holds
+	inlineHolds         [4]life.Handle // room for holds, which saves most nodes an allocation
+	graphs              []*Graph       // a child, or bodies
+	listedAt            uint64         // the tree's revision when it was last named as a predecessor
+	attributesChangedAt uint64         // the tree's revision when its kernel attributes last changed
 }
 
-func (v *vertex) retire(dropped *life.Holds) {
-	v.empty(dropped)
+// markClosed makes the node unusable, and moves what it keeps alive to dropped.
+func (v *nodeState) markClosed(dropped *life.Holds) {
+	v.dropWork(dropped)
 	v.gone = true
 }
 
-// empty closes the graphs in v, and moves all its holds to dropped.
-func (v *vertex) empty(dropped *life.Holds) {
+// dropWork closes the node's child graph or bodies, and moves what the node keeps
+// alive to dropped.
+func (v *nodeState) dropWork(dropped *life.Holds) {
 	for _, inner := range v.graphs {
-		inner.retire(dropped)
+		inner.markClosed(dropped)
 	}
 	*dropped = append(*dropped, v.holds...)
-	v.holds, v.graphs, v.few = nil, nil, [4]life.Handle{}
+	v.holds, v.graphs, v.inlineHolds = nil, nil, [4]life.Handle{}
 }
 
 // wrap returns one of g's nodes with its Go type.
 func (g *Graph) wrap(handle cuda.GraphNode) (Node, error) {
-	v := g.vertex(handle)
+	v := g.stateFor(handle)
 	if !v.typed {
 		if err := cuda.GraphNodeGetType(handle, &v.kind); err != nil {
 			return nil, err
@@ -122,8 +125,8 @@ func (g *Graph) wrapAll(handles []cuda.GraphNode) (nodes []Node, err error) {
 
 var errForeignNode = errors.New("the node belongs to another graph")
 
-// member returns the vertex of n, which must be in g.
-func (g *Graph) member(n Node) (*vertex, error) {
+// checkOwnNode returns the state of n, or an error unless n is a live node of g.
+func (g *Graph) checkOwnNode(n Node) (*nodeState, error) {
 	switch v := stateOf(n); {
 	case v == nil:
 		return nil, errNoNode
@@ -136,7 +139,7 @@ func (g *Graph) member(n Node) (*vertex, error) {
 	}
 }
 
-func stateOf(n Node) *vertex {
+func stateOf(n Node) *nodeState {
 	if n == nil {
 		return nil
 	}
@@ -146,12 +149,13 @@ func stateOf(n Node) *vertex {
 const errNoNode = life.Closed("node")
 
 // node has the methods that every kind of node shares.
-type node struct{ v *vertex }
+type node struct{ v *nodeState }
 
-func (n node) state() *vertex { return n.v }
+func (n node) state() *nodeState { return n.v }
 
-// alive returns fn guarded against the node having been destroyed.
-func (n node) alive(fn func(*vertex) error) func() error {
+// unlessDestroyed returns a function that runs fn, or fails if the node has been
+// destroyed. It is called with the graph locked.
+func (n node) unlessDestroyed(fn func(*nodeState) error) func() error {
 	return func() error {
 		if n.v.gone {
 			return errNoNode
@@ -160,16 +164,22 @@ func (n node) alive(fn func(*vertex) error) func() error {
 	}
 }
 
-// view is [Graph.view] for a node.
-func (n node) view(fn func(*vertex) error) error { return n.Graph().view(n.alive(fn)) }
+// withLock keeps the node's graph open and locked while fn runs, which must not call
+// the driver.
+func (n node) withLock(fn func(*nodeState) error) error {
+	return n.Graph().withLock(n.unlessDestroyed(fn))
+}
 
-// do is [Graph.do] for a node.
-func (n node) do(fn func(*vertex) error) error { return n.Graph().do(n.alive(fn)) }
+// withDriver keeps the node's graph open and locked, and its context current, while fn
+// calls the driver.
+func (n node) withDriver(fn func(*nodeState) error) error {
+	return n.Graph().withDriver(n.unlessDestroyed(fn))
+}
 
-// read returns what get finds out about the node.
-func read[T any](n node, get func(*vertex) (T, error)) (T, error) {
+// read returns the result of get, which may ask the driver about the node.
+func read[T any](n node, get func(*nodeState) (T, error)) (T, error) {
 	var value, zero T
-	if err := n.do(func(v *vertex) (err error) {
+	if err := n.withDriver(func(v *nodeState) (err error) {
 		value, err = get(v)
 		return err
 	}); err != nil {
@@ -178,11 +188,11 @@ func read[T any](n node, get func(*vertex) (T, error)) (T, error) {
 	return value, nil
 }
 
-func (v *vertex) context() *core.Context {
+func (v *nodeState) context() *core.Context {
 	if v.ctx != nil {
 		return v.ctx
 	}
-	return v.graph.family.ctx
+	return v.graph.tree.ctx
 }
 
 // Type returns the driver's name for the kind of node. That of a zero node is
@@ -205,14 +215,14 @@ func (n node) Graph() *Graph {
 // Handle returns the driver's handle, or 0 if the node is destroyed or its graph
 // is closed.
 func (n node) Handle() (handle cuda.GraphNode) {
-	_ = n.view(func(v *vertex) error { handle = v.handle; return nil })
+	_ = n.withLock(func(v *nodeState) error { handle = v.handle; return nil })
 	return handle
 }
 
 // ID returns the node's number within its graph, as [Graph.WriteDOT] shows it. It
 // needs CUDA 13.1.
 func (n node) ID() (uint32, error) {
-	return read(n, func(v *vertex) (id uint32, err error) {
+	return read(n, func(v *nodeState) (id uint32, err error) {
 		err = cuda.GraphNodeGetLocalID(v.handle, &id)
 		return id, err
 	})
@@ -220,7 +230,7 @@ func (n node) ID() (uint32, error) {
 
 // ToolsID returns the number by which profilers name the node. It needs CUDA 13.1.
 func (n node) ToolsID() (uint64, error) {
-	return read(n, func(v *vertex) (id uint64, err error) {
+	return read(n, func(v *nodeState) (id uint64, err error) {
 		err = cuda.GraphNodeGetToolsID(v.handle, &id)
 		return id, err
 	})
@@ -232,15 +242,15 @@ func (n node) ToolsID() (uint64, error) {
 func (n node) Destroy() error {
 	var dropped life.Holds
 	defer dropped.Release()
-	err := n.do(func(v *vertex) error {
-		if err := v.graph.family.refuseInCapture("removing a node from"); err != nil {
+	err := n.withDriver(func(v *nodeState) error {
+		if err := v.graph.tree.refuseInCapture("removing a node from"); err != nil {
 			return err
 		}
 		if err := cuda.GraphDestroyNode(v.handle); err != nil {
 			return removalError("destroy a node", err)
 		}
-		v.graph.vertices.remove(v)
-		v.retire(&dropped)
+		v.graph.nodes.remove(v)
+		v.markClosed(&dropped)
 		return nil
 	})
 	if errors.Is(err, life.ErrClosed) {
@@ -261,7 +271,7 @@ type EmptyNode struct{ node }
 
 // AddEmpty adds a node that only waits for those in after.
 func (g *Graph) AddEmpty(after ...Node) (EmptyNode, error) {
-	n, err := g.add(cuda.GraphNodeTypeEmpty, func(*spec) error { return nil }, after)
+	n, err := g.add(cuda.GraphNodeTypeEmpty, func(*nodeSpec) error { return nil }, after)
 	return EmptyNode{n}, err
 }
 

@@ -13,19 +13,20 @@ import (
 	"github.com/purecuda/purecuda/internal/order"
 )
 
-// recorder is one capture, of a whole graph or of a body, and a [bridge.Recorder].
+// recorder follows one stream capture, of a whole graph or of a conditional's body,
+// and has the graph keep alive what the captured work uses. It is a [bridge.Recorder].
 type recorder struct {
 	graph   *Graph
-	members sync.Map       // cuda.Stream → *member, for as long as the driver is capturing
+	streams sync.Map       // cuda.Stream → *capturedStream, for as long as the driver is capturing
 	calls   sync.WaitGroup // of its builders, which must return before it ends
 
-	// The family's lock guards the rest.
+	// The tree's lock guards the rest.
 	ending bool
 	forks  []*core.Stream
 }
 
-// member is a stream in a capture.
-type member struct {
+// capturedStream is a stream that has entered a capture.
+type capturedStream struct {
 	ctx *core.Context
 	// operations counts those that used a kernel, buffer, event or closure.
 	operations int
@@ -35,11 +36,11 @@ type member struct {
 // a body, outer is the stream that has the conditional.
 func (r *recorder) run(stream *core.Stream, q, outer bridge.Queue, begin, end func(cuda.Stream) error, record func(*Builder) error) (err error) {
 	handle := cuda.Stream(bridge.HandleOf(stream).Value)
-	f := r.graph.family
+	t := r.graph.tree
 	capture, err := q.BeginCapture(r, outer, func() error {
 		err := begin(handle)
 		if err == nil {
-			f.origins = append(f.origins, handle)
+			t.origins = append(t.origins, handle)
 		}
 		return err
 	})
@@ -52,8 +53,8 @@ func (r *recorder) run(stream *core.Stream, q, outer bridge.Queue, begin, end fu
 		r.Unlock()
 		r.calls.Wait()
 		err = errors.Join(err, capture.End(func() error {
-			r.members.Clear()
-			f.origins = slices.DeleteFunc(f.origins, func(s cuda.Stream) bool { return s == handle })
+			r.streams.Clear()
+			t.origins = slices.DeleteFunc(t.origins, func(s cuda.Stream) bool { return s == handle })
 			return end(handle)
 		}))
 		for _, fork := range r.forks {
@@ -63,39 +64,39 @@ func (r *recorder) run(stream *core.Stream, q, outer bridge.Queue, begin, end fu
 	return record(&Builder{r, stream})
 }
 
-func (r *recorder) Lock()   { r.graph.family.mu.Lock() }
-func (r *recorder) Unlock() { r.graph.family.mu.Unlock() }
+func (r *recorder) Lock()   { r.graph.tree.mu.Lock() }
+func (r *recorder) Unlock() { r.graph.tree.mu.Unlock() }
 
 func (r *recorder) Enter(stream uintptr, context bridge.Linked[life.Handle]) {
 	r.Keep(life.Holds{*bridge.Of(context)})
-	r.members.Store(cuda.Stream(stream), &member{ctx: context.(*core.Context)})
+	r.streams.Store(cuda.Stream(stream), &capturedStream{ctx: context.(*core.Context)})
 }
 
-// member returns nil for a stream that is not in this capture.
-func (r *recorder) member(stream cuda.Stream) *member {
-	found, _ := r.members.Load(stream)
-	m, _ := found.(*member)
+// findStream returns nil for a stream that is not in this capture.
+func (r *recorder) findStream(stream cuda.Stream) *capturedStream {
+	found, _ := r.streams.Load(stream)
+	m, _ := found.(*capturedStream)
 	return m
 }
 
-func (r *recorder) Keep(uses life.Holds) { r.graph.kept = r.graph.family.take(r.graph.kept, uses) }
+func (r *recorder) Keep(uses life.Holds) { r.graph.holds = r.graph.tree.holdEach(r.graph.holds, uses) }
 
 func (r *recorder) Record(stream uintptr, uses life.Holds) {
 	if len(uses) == 0 {
 		return
 	}
-	m := r.member(cuda.Stream(stream))
+	m := r.findStream(cuda.Stream(stream))
 	m.operations++
 	last, _, err := r.tail(cuda.Stream(stream))
 	if err != nil {
-		r.graph.family.spoil(err)
+		r.graph.tree.failCapture(err)
 	}
 	if len(last) != 1 {
 		r.Keep(uses)
 		return
 	}
-	v := r.graph.vertex(last[0])
-	v.holds = r.graph.family.take(v.holds, uses)
+	v := r.graph.stateFor(last[0])
+	v.holds = r.graph.tree.holdEach(v.holds, uses)
 	if v.ctx == nil {
 		v.ctx = m.ctx
 	}
@@ -125,42 +126,43 @@ func (r *recorder) tail(stream cuda.Stream) ([]cuda.GraphNode, []cuda.GraphEdgeD
 	return slices.Clone(unsafe.Slice(info.nodes, info.count)), edges, nil
 }
 
-// alias stands in a graph's holds for a buffer that was allocated in its capture.
-// Holding the buffer itself would keep its Close from adding a free node.
-type alias struct {
+// capturedBuffer is what a graph holds in place of a buffer that was allocated in its
+// capture. Holding the buffer itself would keep its Close from adding a free node.
+type capturedBuffer struct {
 	ref    *life.Ref
 	buffer life.Handle // lent
 	held   bool        // the buffer was still open when the capture ended
 }
 
 func (r *recorder) Adopt(buffer life.Handle) *life.Ref {
-	f := r.graph.family
+	t := r.graph.tree
 	buffer.Lent = true
-	a := &alias{buffer: buffer}
-	f.raw.Hold()
+	a := &capturedBuffer{buffer: buffer}
+	t.driverGraph.Hold()
 	a.ref = life.Untracked(func() error {
 		if a.held {
 			buffer.Ref.Release()
 		}
-		f.raw.Release()
+		t.driverGraph.Release()
 		return nil
 	})
 	a.ref.Subject = buffer.Ref.Subject
-	if f.aliases == nil {
-		f.aliases = map[any]*alias{}
+	if t.capturedBuffers == nil {
+		t.capturedBuffers = map[any]*capturedBuffer{}
 	}
-	f.aliases[a.ref.Subject] = a
+	t.capturedBuffers[a.ref.Subject] = a
 	buffer.Use.Access = order.Lifetime
 	r.Keep(life.Holds{buffer})
 	_ = a.ref.Close() // held, so nothing is destroyed
-	f.raw.Hold()
-	return f.raw
+	t.driverGraph.Hold()
+	return t.driverGraph
 }
 
-// holdUnfreed makes the aliases keep the buffers that the graph does not free.
-func (f *family) holdUnfreed() {
-	for _, a := range f.aliases {
+// holdUnfreed has the graph keep alive the buffers that were allocated in its capture
+// and are still open at the end, and so have no free node.
+func (t *graphTree) holdUnfreed() {
+	for _, a := range t.capturedBuffers {
 		a.held = a.buffer.Acquire("buffer") == nil
 	}
-	f.aliases = nil
+	t.capturedBuffers = nil
 }

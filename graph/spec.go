@@ -15,9 +15,9 @@ import (
 	"github.com/purecuda/purecuda/internal/order"
 )
 
-// spec is a node's work as the driver wants it. Adding a node, changing it and
+// nodeSpec is a node's work as the driver wants it. Adding a node, changing it and
 // changing it in an executable all go through one.
-type spec struct {
+type nodeSpec struct {
 	params cuda.GraphNodeParams
 	ctx    *core.Context
 	// Block has a kernel's arguments, and the holds of every kind of node.
@@ -35,25 +35,25 @@ type spec struct {
 	node  cuda.GraphNode
 }
 
-var specs = sync.Pool{New: func() any { return new(spec) }}
+var nodeSpecs = sync.Pool{New: func() any { return new(nodeSpec) }}
 
-// newSpec returns a spec for work in ctx, which the caller holds.
-func newSpec(kind cuda.GraphNodeType, ctx *core.Context) *spec {
-	s := specs.Get().(*spec)
+// newNodeSpec returns an empty description of work in ctx, which the caller holds.
+func newNodeSpec(kind cuda.GraphNodeType, ctx *core.Context) *nodeSpec {
+	s := nodeSpecs.Get().(*nodeSpec)
 	s.params.Type, s.ctx = kind, ctx
 	return s
 }
 
 // dispose releases the holds, so the caller has no lock.
-func (s *spec) dispose() {
+func (s *nodeSpec) dispose() {
 	s.Holds.Release()
 	life.Warn(s.child.Close())
-	*s = spec{Block: s.Block, after: s.after[:0], edges: s.edges[:0]}
-	specs.Put(s)
+	*s = nodeSpec{Block: s.Block, after: s.after[:0], edges: s.edges[:0]}
+	nodeSpecs.Put(s)
 }
 
 // runIn moves the work to ctx, unless that is nil.
-func (s *spec) runIn(ctx *core.Context) (err error) {
+func (s *nodeSpec) runIn(ctx *core.Context) (err error) {
 	if ctx != nil {
 		s.ctx, err = holdContext(&s.Holds, ctx)
 	}
@@ -61,12 +61,12 @@ func (s *spec) runIn(ctx *core.Context) (err error) {
 }
 
 // hold acquires memory, and returns its bytes.
-func (s *spec) hold(memory core.Memory, access order.Access) (*core.Buffer[byte], error) {
+func (s *nodeSpec) hold(memory core.Memory, access order.Access) (*core.Buffer[byte], error) {
 	return kargs.Hold[*core.Buffer[byte]](&s.Holds, memory, access)
 }
 
 // eachHold visits the holds of the node, and of the graph that it embeds.
-func (s *spec) eachHold(visit func(life.Holds)) {
+func (s *nodeSpec) eachHold(visit func(life.Holds)) {
 	visit(s.Holds)
 	if s.child != nil {
 		s.child.eachHold(visit)
@@ -75,8 +75,8 @@ func (s *spec) eachHold(visit func(life.Holds)) {
 
 func address(held *core.Buffer[byte]) cuda.DevicePtr { return kargs.Address[cuda.DevicePtr](held) }
 
-// noun names a kind of node in errors.
-func noun(kind cuda.GraphNodeType) string {
+// nodeKindName names a kind of node in errors.
+func nodeKindName(kind cuda.GraphNodeType) string {
 	return map[cuda.GraphNodeType]string{
 		cuda.GraphNodeTypeKernel:      "a kernel node",
 		cuda.GraphNodeTypeMemcpy:      "a copy node",
@@ -93,18 +93,18 @@ func noun(kind cuda.GraphNodeType) string {
 }
 
 // add adds the node that describe fills in.
-func (g *Graph) add(kind cuda.GraphNodeType, describe func(*spec) error, after []Node) (node, error) {
+func (g *Graph) add(kind cuda.GraphNodeType, describe func(*nodeSpec) error, after []Node) (node, error) {
 	if err := g.acquire(); err != nil {
 		return node{}, err
 	}
 	defer g.release()
-	s := newSpec(kind, g.family.ctx)
+	s := newNodeSpec(kind, g.tree.ctx)
 	defer s.dispose()
-	var v *vertex
+	var v *nodeState
 	err := describe(s)
 	if err == nil {
-		err = g.run(s, func() (err error) {
-			if err := cmp.Or(g.follow(s, after), g.family.refuseCapturedMemory(s)); err != nil {
+		err = g.inNodeContext(s, func() (err error) {
+			if err := cmp.Or(g.setPredecessors(s, after), g.tree.refuseCapturedMemory(s)); err != nil {
 				return err
 			}
 			v, err = g.insert(s)
@@ -112,7 +112,7 @@ func (g *Graph) add(kind cuda.GraphNodeType, describe func(*spec) error, after [
 		})
 	}
 	if err != nil {
-		return node{}, fmt.Errorf("add %s: %w", noun(kind), err)
+		return node{}, fmt.Errorf("add %s: %w", nodeKindName(kind), err)
 	}
 	return node{v}, nil
 }
@@ -121,13 +121,14 @@ func (g *Graph) add(kind cuda.GraphNodeType, describe func(*spec) error, after [
 // context was current.
 var needsContext atomic.Bool
 
-// run is [Graph.in] for adding s. A kernel node names its context, and entering
-// that would take about as long as adding the node, so it is first tried without.
-func (g *Graph) run(s *spec, fn func() error) error {
+// inNodeContext runs fn, which adds the node s, with g locked and the node's context
+// current. A kernel node names its context, and making that current would take about
+// as long as adding the node, so it is first tried without.
+func (g *Graph) inNodeContext(s *nodeSpec, fn func() error) error {
 	failedWithout := false
 	if s.params.Type == cuda.GraphNodeTypeKernel && attributesOf(s.config) == (attributes{}) && !needsContext.Load() {
 		if g.locked(func() error {
-			err := g.family.checkCapture()
+			err := g.tree.checkCapture()
 			if err == nil {
 				err = fn()
 				failedWithout = err != nil
@@ -137,24 +138,24 @@ func (g *Graph) run(s *spec, fn func() error) error {
 			return nil
 		}
 	}
-	err := g.in(s.ctx, fn)
+	err := g.inContext(s.ctx, fn)
 	if failedWithout && err == nil {
 		needsContext.Store(true)
 	}
 	return err
 }
 
-// follow makes s wait for each of after, once.
-func (g *Graph) follow(s *spec, after []Node) error {
-	g.family.clock++
+// setPredecessors gives s an edge from each node in after, ignoring repeats.
+func (g *Graph) setPredecessors(s *nodeSpec, after []Node) error {
+	g.tree.revision++
 	s.after, s.edges = s.after[:0], s.edges[:0]
 	for i, n := range after {
-		v, err := g.member(n)
+		v, err := g.checkOwnNode(n)
 		if err != nil {
 			return fmt.Errorf("predecessor %d of %d: %w", i+1, len(after), err)
 		}
-		if v.listed != g.family.clock {
-			v.listed = g.family.clock
+		if v.listedAt != g.tree.revision {
+			v.listedAt = g.tree.revision
 			s.after = append(s.after, v.handle)
 			s.edges = append(s.edges, edgeData(s.config.ProgrammaticDependency && v.kind == cuda.GraphNodeTypeKernel))
 		}
@@ -167,8 +168,9 @@ var (
 	errNotInChild = errors.New("a child graph cannot allocate, free or have a conditional")
 )
 
-// admits says why g cannot have s, if it cannot.
-func (g *Graph) admits(s *spec) error {
+// checkAllowed returns an error if a child graph or a conditional's body cannot have
+// this kind of node, or if its condition cannot be used.
+func (g *Graph) checkAllowed(s *nodeSpec) error {
 	switch s.params.Type {
 	case cuda.GraphNodeTypeHost, cuda.GraphNodeTypeEventRecord, cuda.GraphNodeTypeWaitEvent:
 		if g.body {
@@ -178,11 +180,11 @@ func (g *Graph) admits(s *spec) error {
 		if g.body {
 			return errNotInBody
 		}
-		if g != g.family.root {
+		if g != g.tree.root {
 			return errNotInChild
 		}
 	case cuda.GraphNodeTypeConditional:
-		if g != g.family.root && !g.body {
+		if g != g.tree.root && !g.body {
 			return errNotInChild
 		}
 		return s.condition.availableTo(g, s.ctx)
@@ -191,8 +193,8 @@ func (g *Graph) admits(s *spec) error {
 }
 
 // insert adds s to the locked graph.
-func (g *Graph) insert(s *spec) (*vertex, error) {
-	if err := g.admits(s); err != nil {
+func (g *Graph) insert(s *nodeSpec) (*nodeState, error) {
+	if err := g.checkAllowed(s); err != nil {
 		return nil, err
 	}
 	var after *cuda.GraphNode
@@ -203,84 +205,86 @@ func (g *Graph) insert(s *spec) (*vertex, error) {
 	if err := cuda.GraphAddNode(&s.node, g.handle, after, edges, uint64(len(s.after)), &s.params); err != nil {
 		return nil, err
 	}
-	v := g.newVertex(s.node)
+	v := g.newNodeState(s.node)
 	v.kind, v.typed = s.params.Type, true
-	err := v.adopt(s, attributes{})
+	err := v.takeWork(s, attributes{})
 	if err != nil {
 		if failure := cuda.GraphDestroyNode(v.handle); failure != nil {
-			g.family.spoil(err)
+			g.tree.failCapture(err)
 			return nil, errors.Join(err, failure)
 		}
-		g.vertices.remove(v)
-		v.retire(&s.Holds)
+		g.nodes.remove(v)
+		v.markClosed(&s.Holds)
 	}
 	return v, err
 }
 
-// adopt finishes giving v the work s, whose parameters the driver has taken.
-// had is the attributes that the driver has for it.
-func (v *vertex) adopt(s *spec, had attributes) error {
-	v.ctx, v.holds = s.ctx, v.graph.family.takeOver(v.few[:0], &s.Holds)
+// takeWork finishes adding or changing a node once the driver has accepted the
+// parameters in s: the node takes over what s keeps alive, and a kernel gets its
+// attributes. had is the attributes that the driver has for it now.
+func (v *nodeState) takeWork(s *nodeSpec, had attributes) error {
+	v.ctx, v.holds = s.ctx, v.graph.tree.moveHolds(v.inlineHolds[:0], &s.Holds)
 	switch v.kind {
 	case cuda.GraphNodeTypeKernel:
 		return v.setAttributes(had, attributesOf(s.config))
 	case cuda.GraphNodeTypeGraph:
-		err := v.embed(s.child)
+		err := v.copyChildHolds(s.child)
 		if err != nil {
-			s.child.eachHold(func(holds life.Holds) { v.holds = v.graph.family.take(v.holds, holds) })
+			s.child.eachHold(func(holds life.Holds) { v.holds = v.graph.tree.holdEach(v.holds, holds) })
 		}
 		return err
 	case cuda.GraphNodeTypeConditional:
-		v.adoptBodies(s)
+		v.takeBodies(s)
 	case cuda.GraphNodeTypeMemAlloc:
-		return v.graph.adoptAllocation(s)
+		return v.graph.holdAllocation(s)
 	case cuda.GraphNodeTypeMemFree:
-		s.frees.freedBy(v.graph.family)
+		s.frees.freedBy(v.graph.tree)
 	}
 	return nil
 }
 
-// revise describes new work for the node, and runs apply on it with the node locked.
-func (n node) revise(describe func(*spec) error, apply func(*vertex, *spec) error) error {
+// withNewWork has describe fill in new work for the node, and then runs apply with the
+// graph locked and the work's context current.
+func (n node) withNewWork(describe func(*nodeSpec) error, apply func(*nodeState, *nodeSpec) error) error {
 	g := n.Graph()
 	if err := g.acquire(); err != nil {
 		return err
 	}
 	defer g.release()
-	s := newSpec(n.Type(), g.family.ctx)
+	s := newNodeSpec(n.Type(), g.tree.ctx)
 	defer s.dispose()
-	err := g.locked(n.alive(func(v *vertex) error { return s.runIn(v.ctx) }))
+	err := g.locked(n.unlessDestroyed(func(v *nodeState) error { return s.runIn(v.ctx) }))
 	if err == nil {
 		err = describe(s)
 	}
 	if err == nil {
-		err = g.in(s.ctx, n.alive(func(v *vertex) error { return apply(v, s) }))
+		err = g.inContext(s.ctx, n.unlessDestroyed(func(v *nodeState) error { return apply(v, s) }))
 	}
 	if err != nil {
-		return fmt.Errorf("change %s: %w", noun(n.Type()), err)
+		return fmt.Errorf("change %s: %w", nodeKindName(n.Type()), err)
 	}
 	return nil
 }
 
 // set gives the node the work that describe fills in.
-func (n node) set(describe func(*spec) error) error {
+func (n node) set(describe func(*nodeSpec) error) error {
 	var dropped life.Holds
 	defer dropped.Release()
-	return n.revise(describe, func(v *vertex, s *spec) error {
-		if err := v.graph.family.refuseCapturedMemory(s); err != nil {
+	return n.withNewWork(describe, func(v *nodeState, s *nodeSpec) error {
+		if err := v.graph.tree.refuseCapturedMemory(s); err != nil {
 			return err
 		}
 		had, err := v.setParams(s)
 		if err != nil {
 			return err
 		}
-		v.empty(&dropped)
-		return v.adopt(s, had)
+		v.dropWork(&dropped)
+		return v.takeWork(s, had)
 	})
 }
 
 // setParams gives s to the driver, and returns the attributes that v then has.
-func (v *vertex) setParams(s *spec) (attributes, error) {
+func (v *nodeState) setParams(s *nodeSpec) (attributes, error) {
 	if v.kind == cuda.GraphNodeTypeKernel {
 		return v.setKernelParams(s)
 	}

@@ -21,16 +21,16 @@ var (
 
 // checkCapture fails once a capture has gone wrong, since the driver may then have
 // destroyed the graph.
-func (f *family) checkCapture() error {
+func (t *graphTree) checkCapture() error {
 	switch {
-	case !f.capturing:
+	case !t.capturing:
 		return nil
-	case f.failure != nil:
-		return fmt.Errorf("the capture has failed: %w", f.failure)
-	case len(f.origins) == 0 || f.abandoned:
+	case t.failure != nil:
+		return fmt.Errorf("the capture has failed: %w", t.failure)
+	case len(t.origins) == 0 || t.unsafeToDestroy:
 		return errCaptureEnding
 	}
-	for _, stream := range f.origins {
+	for _, stream := range t.origins {
 		var status cuda.StreamCaptureStatus
 		if err := cuda.StreamIsCapturing(stream, &status); err != nil {
 			return err
@@ -43,8 +43,8 @@ func (f *family) checkCapture() error {
 }
 
 // refuseInCapture returns the error for something that needs a finished graph.
-func (f *family) refuseInCapture(what string) error {
-	if f.capturing {
+func (t *graphTree) refuseInCapture(what string) error {
+	if t.capturing {
 		return bridge.NotCapturable(what+" the graph that is being captured", afterCapture)
 	}
 	return nil
@@ -52,13 +52,13 @@ func (f *family) refuseInCapture(what string) error {
 
 // refuseCapturedMemory keeps explicit nodes off the buffers that the capture has
 // allocated. Closing one adds a free that comes after the streams' work alone.
-func (f *family) refuseCapturedMemory(s *spec) (err error) {
-	if len(f.aliases) == 0 {
+func (t *graphTree) refuseCapturedMemory(s *nodeSpec) (err error) {
+	if len(t.capturedBuffers) == 0 {
 		return nil
 	}
 	s.eachHold(func(holds life.Holds) {
 		for _, h := range holds {
-			if f.aliases[h.Ref.Subject] != nil {
+			if t.capturedBuffers[h.Ref.Subject] != nil {
 				err = errCapturedMemory
 			}
 		}

@@ -20,10 +20,10 @@ func (e *Exec) Update(g *Graph) error {
 		return err
 	}
 	defer e.release()
-	var old retirement
-	defer func() { old.finish() }()
-	return g.do(func() error {
-		if err := g.family.refuseInCapture("updating an executable from"); err != nil {
+	var old oldHolds
+	defer func() { old.releaseAfterLaunches() }()
+	return g.withDriver(func() error {
+		if err := g.tree.refuseInCapture("updating an executable from"); err != nil {
 			return err
 		}
 		x.mu.Lock()
@@ -32,8 +32,8 @@ func (e *Exec) Update(g *Graph) error {
 		if err := cuda.GraphExecUpdate(x.handle, g.handle, &info); err != nil {
 			return &UpdateError{Reason: info.Result, Node: g.find(info.ErrorNode), Predecessor: g.find(info.ErrorFromNode), Err: err}
 		}
-		if g.family == x.origin {
-			x.since = g.family.clock
+		if g.tree == x.origin {
+			x.revision = g.tree.revision
 		}
 		old = x.replaceAll(holdAll(g))
 		return nil
@@ -52,22 +52,22 @@ func (e *Exec) onNode(n node, fn func(*executable) error) error {
 	switch {
 	case n.v == nil:
 		return errNoNode
-	case n.v.graph.family != x.origin:
+	case n.v.graph.tree != x.origin:
 		return errOtherOrigin
 	}
 	return fn(x)
 }
 
 // set gives one node the work that describe fills in.
-func (e *Exec) set(n node, describe func(*spec) error) error {
+func (e *Exec) set(n node, describe func(*nodeSpec) error) error {
 	return e.onNode(n, func(x *executable) error {
-		var old retirement
-		defer func() { old.finish() }()
-		return n.revise(describe, func(v *vertex, s *spec) error {
+		var old oldHolds
+		defer func() { old.releaseAfterLaunches() }()
+		return n.withNewWork(describe, func(v *nodeState, s *nodeSpec) error {
 			x.mu.Lock()
 			defer x.mu.Unlock()
 			if v.kind == cuda.GraphNodeTypeKernel {
-				if err := v.checkSameAttributes(s, x.since); err != nil {
+				if err := v.checkSameAttributes(s, x.revision); err != nil {
 					return err
 				}
 			}
@@ -115,11 +115,12 @@ func (e *Exec) SetWait(n WaitNode, event *core.Event) error {
 // in child, as by [Exec.Update].
 func (e *Exec) SetChild(n ChildNode, child *Graph) error { return e.set(n.node, describeChild(child)) }
 
-// onSwitchable runs fn with everything locked, if n can be disabled.
-func (e *Exec) onSwitchable(n Node, fn func(cuda.GraphExec, cuda.GraphNode) error) error {
+// withEnableFlag runs fn with the graph and the executable locked, if n is of a kind
+// that can be disabled.
+func (e *Exec) withEnableFlag(n Node, fn func(cuda.GraphExec, cuda.GraphNode) error) error {
 	target := node{stateOf(n)}
 	return e.onNode(target, func(x *executable) error {
-		return target.do(func(v *vertex) error {
+		return target.withDriver(func(v *nodeState) error {
 			switch v.kind {
 			case cuda.GraphNodeTypeKernel, cuda.GraphNodeTypeMemcpy, cuda.GraphNodeTypeMemset:
 				x.mu.Lock()
@@ -134,7 +135,7 @@ func (e *Exec) onSwitchable(n Node, fn func(cuda.GraphExec, cuda.GraphNode) erro
 // SetEnabled turns a kernel, copy or fill on or off in later launches. While off, it
 // is like an empty node and keeps its work. The node is as for [Exec.SetKernel].
 func (e *Exec) SetEnabled(n Node, enabled bool) error {
-	return e.onSwitchable(n, func(exec cuda.GraphExec, node cuda.GraphNode) error {
+	return e.withEnableFlag(n, func(exec cuda.GraphExec, node cuda.GraphNode) error {
 		if enabled {
 			return cuda.GraphNodeSetEnabled(exec, node, 1)
 		}
@@ -145,7 +146,7 @@ func (e *Exec) SetEnabled(n Node, enabled bool) error {
 // Enabled reports whether a kernel, copy or fill is on. See [Exec.SetEnabled].
 func (e *Exec) Enabled(n Node) (bool, error) {
 	var enabled uint32
-	err := e.onSwitchable(n, func(exec cuda.GraphExec, node cuda.GraphNode) error {
+	err := e.withEnableFlag(n, func(exec cuda.GraphExec, node cuda.GraphNode) error {
 		return cuda.GraphNodeGetEnabled(exec, node, &enabled)
 	})
 	return enabled != 0, err

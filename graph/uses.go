@@ -61,17 +61,18 @@ func holdAll(g *Graph) (s holdSet) {
 	return s
 }
 
-// use enters the holds of a node, or for nil those of the whole graph. The caller
-// has the lock, or is the only user.
-func (x *executable) use(v *vertex, holds holdSet) {
-	if x.uses == nil {
-		x.uses = map[*vertex]holdSet{}
+// setHolds records what one node keeps alive, or for nil the whole graph, and works
+// out again what a launch reads and writes. The caller has the lock, or is the only
+// user.
+func (x *executable) setHolds(v *nodeState, holds holdSet) {
+	if x.holds == nil {
+		x.holds = map[*nodeState]holdSet{}
 	}
 	holds.uses = order.Compact(holds.uses)
-	x.uses[v] = holds
+	x.holds[v] = holds
 	work := &launchWork{uses: []order.Use{x.launches}}
 	var kernels []string
-	for _, s := range x.uses {
+	for _, s := range x.holds {
 		work.uses, work.callbacks = append(work.uses, s.uses...), append(work.callbacks, s.callbacks...)
 		kernels = append(kernels, s.kernels...)
 	}
@@ -83,39 +84,39 @@ func (x *executable) use(v *vertex, holds holdSet) {
 	x.work.Store(work)
 }
 
-// retirement is holds that an executable has given up, and that its launches so
-// far may still need.
-type retirement struct {
+// oldHolds is what an executable no longer uses, but its pending launches still may.
+type oldHolds struct {
 	sets     []holdSet
 	kept     [2]holdSet // what the executable goes on holding, which need not be waited for
 	launches []order.Point
 }
 
-// retireAll takes away every hold. The caller has the lock, or is the last user.
-func (x *executable) retireAll() retirement {
-	r := retirement{sets: slices.Collect(maps.Values(x.uses)), launches: x.launches.Pending(nil)}
-	x.uses = nil
+// takeAllHolds removes and returns all that x keeps alive. The caller has the lock, or
+// is the last user.
+func (x *executable) takeAllHolds() oldHolds {
+	r := oldHolds{sets: slices.Collect(maps.Values(x.holds)), launches: x.launches.Pending(nil)}
+	x.holds = nil
 	return r
 }
 
 // replaceAll makes holds the only ones. The caller has the lock.
-func (x *executable) replaceAll(holds holdSet) retirement {
-	r := x.retireAll()
+func (x *executable) replaceAll(holds holdSet) oldHolds {
+	r := x.takeAllHolds()
 	r.kept[0] = holds
-	x.use(nil, holds)
+	x.setHolds(nil, holds)
 	return r
 }
 
 // replace makes holds those of one node. The caller has the lock.
-func (x *executable) replace(v *vertex, holds holdSet) retirement {
-	r := retirement{sets: []holdSet{x.uses[v]}, kept: [2]holdSet{holds, x.uses[nil]}, launches: x.launches.Pending(nil)}
-	x.use(v, holds)
+func (x *executable) replace(v *nodeState, holds holdSet) oldHolds {
+	r := oldHolds{sets: []holdSet{x.holds[v]}, kept: [2]holdSet{holds, x.holds[nil]}, launches: x.launches.Pending(nil)}
+	x.setHolds(v, holds)
 	return r
 }
 
-// finish releases the holds when it is safe. It does not wait, and its caller has
-// no lock.
-func (r retirement) finish() {
+// releaseAfterLaunches lets go of the objects once the pending launches are done. It
+// does not wait, and its caller has no lock.
+func (r oldHolds) releaseAfterLaunches() {
 	var pending life.Holds
 	for _, holds := range r.sets {
 		for ref := range holds.refs {

@@ -110,7 +110,8 @@ func readStart(path string, limit int64) []byte {
 	return data[:n]
 }
 
-// readText is readStart for a file that an editor may have given a byte order mark.
+// readText returns up to limit bytes from the start of a text file, without the byte
+// order mark that an editor may have added.
 func readText(path string, limit int64) string {
 	return strings.TrimPrefix(string(readStart(path, limit)), "\ufeff")
 }

@@ -28,8 +28,8 @@ type finder struct {
 	toolkit   override
 	libraries map[*entry]override
 	opened    map[*entry]*Library
-	settled   map[*entry]Location
-	anchor    *anchor // set once a library that depends on the choice is open
+	locations map[*entry]Location
+	compiler  *compilerChoice // set once a library that depends on the choice is open
 }
 
 var process finder
@@ -42,7 +42,7 @@ func (f *finder) newSearch() *search {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return &search{
-		host: h, libraries: maps.Clone(f.libraries), anchor: f.anchor,
+		host: h, libraries: maps.Clone(f.libraries), compiler: f.compiler,
 		toolkit: cmp.Or(f.toolkit, override{h.getenv(toolkitVariable), toolkitVariable}),
 	}
 }
@@ -53,8 +53,8 @@ func (f *finder) find(kind Kind, name Name) (Location, error) {
 		return Location{}, unknownName(kind, name)
 	}
 	f.mu.Lock()
-	location, ok := f.settled[e]
-	anchored := f.anchor != nil
+	location, ok := f.locations[e]
+	anchored := f.compiler != nil
 	f.mu.Unlock()
 	if ok {
 		return location, nil
@@ -67,7 +67,7 @@ func (f *finder) find(kind Kind, name Name) (Location, error) {
 	if anchored && e.origin == fromCompiler && kind != KindLibrary {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		return memo(&f.settled, e, func() Location { return found.location }), nil
+		return memo(&f.locations, e, func() Location { return found.location }), nil
 	}
 	return found.location, nil
 }

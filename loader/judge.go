@@ -19,7 +19,7 @@ type judgement struct {
 	info      dylib.Info
 }
 
-type judged struct {
+type judgementKey struct {
 	entry *entry
 	path  string
 }
@@ -27,7 +27,7 @@ type judged struct {
 // judge decides whether a file is the part that e describes. It comes before
 // loading because a loaded library stays: a stub would answer for the real one.
 func (s *search) judge(e *entry, path string) judgement {
-	return memo(&s.judgements, judged{e, s.resolve(path)}, func() judgement {
+	return memo(&s.judgements, judgementKey{e, s.resolve(path)}, func() judgement {
 		stat, err := os.Stat(path)
 		switch {
 		case errors.Is(err, fs.ErrNotExist):

@@ -103,10 +103,10 @@ func (f *finder) load(s *search, e *entry, c candidate) (*Library, *Error) {
 	lib := &Library{handle: handle, location: s.locate(e, c)}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if e.origin == fromCompiler && s.anchor.entry != nil {
-		f.anchor = s.anchor
+	if e.origin == fromCompiler && s.compiler.entry != nil {
+		f.compiler = s.compiler
 	}
-	memo(&f.settled, e, func() Location { return lib.location })
+	memo(&f.locations, e, func() Location { return lib.location })
 	return memo(&f.opened, e, func() *Library { return lib }), nil
 }
 
@@ -149,7 +149,7 @@ func (s *search) dependency(e *entry, dependent candidate) (candidate, *Error) {
 			builtins.Step, builtins.Source = dependent.Step, dependent.Source
 			return builtins, nil
 		}
-		return candidate{}, s.miss(e, nil)
+		return candidate{}, s.notFoundError(e, nil)
 	}
 	if dependent.home.wheel != 0 && dependent.major == 0 { // either layout may be the one it was installed with
 		return found.chosen, found.err

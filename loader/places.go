@@ -42,13 +42,13 @@ func (s *search) stages(e *entry) []stage {
 		return []stage{s.toolkitPlaces}
 	}
 	return []stage{
-		s.toolkitPlaces, s.loadedPlaces, s.anchorPlaces, s.wheelPlaces, s.condaPlaces,
+		s.toolkitPlaces, s.loadedPlaces, s.compilerPlaces, s.wheelPlaces, s.condaPlaces,
 		s.systemPlaces, s.variablePlaces, s.siblingPlaces, s.wellKnownPlaces,
 	}
 }
 
-// at makes a place from a path that may come from the environment.
-func (s *search) at(shape shape, step Step, source, path string) place {
+// newPlace makes a place from a path that may come from the environment.
+func (s *search) newPlace(shape shape, step Step, source, path string) place {
 	p := place{step: step, source: source, shape: shape, path: path}
 	switch {
 	case !filepath.IsAbs(path):
@@ -63,19 +63,19 @@ func (s *search) at(shape shape, step Step, source, path string) place {
 	return p
 }
 
-// each makes a place of every path that is not empty.
-func (s *search) each(shape shape, step Step, source string, paths ...string) []place {
+// newPlaces makes a place of every path that is not empty.
+func (s *search) newPlaces(shape shape, step Step, source string, paths ...string) []place {
 	var places []place
 	for _, path := range paths {
 		if path != "" {
-			places = append(places, s.at(shape, step, source, path))
+			places = append(places, s.newPlace(shape, step, source, path))
 		}
 	}
 	return places
 }
 
-// fixed expands a list of patterns under dir, which may come from the environment.
-func (s *search) fixed(dir, patterns string) []string {
+// expandAll expands a list of patterns under dir, which may come from the environment.
+func (s *search) expandAll(dir, patterns string) []string {
 	if !filepath.IsAbs(dir) {
 		return nil
 	}
@@ -87,7 +87,7 @@ func (s *search) fixed(dir, patterns string) []string {
 }
 
 func (s *search) toolkitPlaces(*entry) []place {
-	return s.each(tree, StepOverride, s.toolkit.source, s.toolkit.path)
+	return s.newPlaces(tree, StepOverride, s.toolkit.source, s.toolkit.path)
 }
 
 func (s *search) loadedPlaces(e *entry) []place {
@@ -114,7 +114,7 @@ func (s *search) wheelPlaces(*entry) []place {
 }
 
 func (s *search) condaPlaces(*entry) []place {
-	return s.each(tree, StepConda, "CONDA_PREFIX", s.host.getenv("CONDA_PREFIX"))
+	return s.newPlaces(tree, StepConda, "CONDA_PREFIX", s.host.getenv("CONDA_PREFIX"))
 }
 
 // systemPlaces retraces the operating system's search for a bare name. Asking
@@ -126,14 +126,14 @@ func (s *search) systemPlaces(e *entry) []place {
 	}
 	if h.os == "windows" {
 		return slices.Concat(
-			s.each(directory, StepSystem, "default directories", h.windowsDirs()...),
-			s.each(directory, StepSystem, "PATH", filepath.SplitList(h.getenv("PATH"))...))
+			s.newPlaces(directory, StepSystem, "default directories", h.windowsDirs()...),
+			s.newPlaces(directory, StepSystem, "PATH", filepath.SplitList(h.getenv("PATH"))...))
 	}
 	libraryPath := strings.FieldsFunc(h.getenv("LD_LIBRARY_PATH"), func(r rune) bool { return r == ':' || r == ';' })
 	return slices.Concat(
-		s.each(directory, StepSystem, "LD_LIBRARY_PATH", libraryPath...),
+		s.newPlaces(directory, StepSystem, "LD_LIBRARY_PATH", libraryPath...),
 		s.cachePlaces(e),
-		s.each(directory, StepSystem, "default directories", s.fixed(h.top, "lib/$triplet usr/lib/$triplet lib64 usr/lib64 lib usr/lib")...))
+		s.newPlaces(directory, StepSystem, "default directories", s.expandAll(h.top, "lib/$triplet usr/lib/$triplet lib64 usr/lib64 lib usr/lib")...))
 }
 
 func (s *search) cachePlaces(e *entry) []place {
@@ -161,11 +161,11 @@ func (s *search) cachePlaces(e *entry) []place {
 func (s *search) variablePlaces(e *entry) []place {
 	var places []place
 	if e.variable != "" {
-		places = s.each(tree, StepVariable, e.variable, s.host.getenv(e.variable))
+		places = s.newPlaces(tree, StepVariable, e.variable, s.host.getenv(e.variable))
 	}
 	roots := slices.Concat(
-		s.each(tree, StepVariable, "CUDA_PATH", s.host.getenv("CUDA_PATH")),
-		s.each(tree, StepVariable, "CUDA_HOME", s.host.getenv("CUDA_HOME")))
+		s.newPlaces(tree, StepVariable, "CUDA_PATH", s.host.getenv("CUDA_PATH")),
+		s.newPlaces(tree, StepVariable, "CUDA_HOME", s.host.getenv("CUDA_HOME")))
 	if len(roots) == 2 && roots[0].shape == tree && roots[0].home != roots[1].home {
 		roots[0].note = "CUDA_PATH is used, and CUDA_HOME names a different directory, " + roots[1].path
 		roots[1].shape, roots[1].note = ignored, "CUDA_PATH is set, and comes first"
@@ -195,25 +195,25 @@ func (s *search) wellKnownPlaces(e *entry) []place {
 	h := s.host
 	if h.os == "linux" {
 		return slices.Concat(
-			s.each(tree, StepWellKnown, "system toolkit", s.fixed(h.top, "usr/local/cuda usr/local/cuda-* opt/cuda")...),
-			s.each(tree, StepWellKnown, "distribution packages", s.fixed(h.top, "usr run/current-system/sw")...))
+			s.newPlaces(tree, StepWellKnown, "system toolkit", s.expandAll(h.top, "usr/local/cuda usr/local/cuda-* opt/cuda")...),
+			s.newPlaces(tree, StepWellKnown, "distribution packages", s.expandAll(h.top, "usr run/current-system/sw")...))
 	}
 	var places []place
 	if e.nsight != "" {
-		places = s.each(tree, StepWellKnown, "registry", h.nsightRoot(e.nsight))
+		places = s.newPlaces(tree, StepWellKnown, "registry", h.nsightRoot(e.nsight))
 	}
 	programs := h.getenv("ProgramFiles")
-	roots := s.fixed(programs, e.programFiles)
+	roots := s.expandAll(programs, e.programFiles)
 	if filepath.IsAbs(programs) {
 		roots = append(roots, s.expand(s.resolve(programs), "NVIDIA GPU Computing Toolkit/CUDA/v*")...)
 	}
-	return append(places, s.each(tree, StepWellKnown, "Program Files", roots...)...)
+	return append(places, s.newPlaces(tree, StepWellKnown, "Program Files", roots...)...)
 }
 
 // wslPlaces comes before the system loader: a Linux driver package installed
 // under WSL shadows the real driver with files that load but cannot start.
 func (s *search) wslPlaces(*entry) []place {
-	return s.each(directory, StepWellKnown, "WSL", s.fixed(s.host.top, forOS(s.host.os, "usr/lib/wsl/lib", ""))...)
+	return s.newPlaces(directory, StepWellKnown, "WSL", s.expandAll(s.host.top, forOS(s.host.os, "usr/lib/wsl/lib", ""))...)
 }
 
 // driverPlaces leaves out a toolkit's "compat" directory, whose driver suits
@@ -225,7 +225,7 @@ func (s *search) driverPlaces(*entry) []place {
 		if !filepath.IsAbs(programs) {
 			return nil
 		}
-		return s.each(directory, StepWellKnown, "Program Files", s.expand(s.resolve(programs), "NVIDIA Corporation/NVSMI")...)
+		return s.newPlaces(directory, StepWellKnown, "Program Files", s.expand(s.resolve(programs), "NVIDIA Corporation/NVSMI")...)
 	}
 	var places []place
 	for _, known := range []struct{ source, dirs string }{
@@ -234,7 +234,7 @@ func (s *search) driverPlaces(*entry) []place {
 		{"Jetson", "usr/lib/$triplet/nvidia usr/lib/$triplet/tegra opt/nvidia/l4t-gpu-libs/openrm"},
 		{"NixOS", "run/opengl-driver/lib"},
 	} {
-		places = append(places, s.each(directory, StepWellKnown, known.source, s.fixed(h.top, known.dirs)...)...)
+		places = append(places, s.newPlaces(directory, StepWellKnown, known.source, s.expandAll(h.top, known.dirs)...)...)
 	}
 	return places
 }

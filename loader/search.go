@@ -17,15 +17,15 @@ type search struct {
 	libraries map[*entry]override // those set from code
 
 	files
-	judgements map[judged]judgement
+	judgements map[judgementKey]judgement
 	manifests  map[installation]map[string]Version
 	releases   map[installation]Version
 	cache      *ldcache.Cache
 	siteList   []place
 	siblings   []place
-	driver     *int    // the newest CUDA major it runs, or 0 without one
-	anchor     *anchor // nil until chosen
-	choosing   bool    // the anchor is being chosen
+	driver     *int            // the newest CUDA major it runs, or 0 without one
+	compiler   *compilerChoice // nil until chosen
+	choosing   bool            // the compiler is being chosen
 }
 
 // An outcome is the result of a search for one part.
@@ -67,14 +67,14 @@ func (s *search) find(e *entry, exhaustive bool) outcome {
 		}
 	}
 	if best < 0 {
-		err := s.miss(e, tried)
+		err := s.notFoundError(e, tried)
 		return outcome{tried: err.Candidates, err: err}
 	}
 	chosen := tried[best]
 	for i := range tried {
 		switch c := &tried[i]; {
 		case i == best:
-			c.Verdict, c.Reason = Chosen, s.merit(e, chosen, objections)
+			c.Verdict, c.Reason = Chosen, s.whyChosen(e, chosen, objections)
 		case c.usable() && c.Reason == "":
 			c.Reason = "later in the search order"
 		}
@@ -112,16 +112,16 @@ func (s *search) objection(e *entry, c candidate) objection {
 	switch {
 	case s.fixedChoice(c):
 		return objection{}
-	case e.origin == fromCompiler && s.chooseAnchor().entry != nil:
-		return s.anchorObjection(e, c)
+	case e.origin == fromCompiler && s.chooseCompiler().entry != nil:
+		return s.compilerObjection(e, c)
 	case c.Step != StepOverride && !s.runs(c):
 		return objection{1, s.tooNew(c)}
 	}
 	return objection{}
 }
 
-// merit says why a candidate won.
-func (s *search) merit(e *entry, c candidate, o objection) string {
+// whyChosen says why a candidate won.
+func (s *search) whyChosen(e *entry, c candidate, o objection) string {
 	switch {
 	case c.Step == StepOverride:
 		return "named by " + c.Source
@@ -129,10 +129,10 @@ func (s *search) merit(e *entry, c candidate, o objection) string {
 		return "already in the process"
 	case o.weight > 0:
 		return "the best there is, although " + o.reason
-	case e.origin == fromCompiler && s.chooseAnchor().entry == e:
+	case e.origin == fromCompiler && s.chooseCompiler().entry == e:
 		return "first in the search order among the most complete installations that the driver allows"
-	case e.origin == fromCompiler && s.chooseAnchor().entry != nil && s.anchor.home == c.home:
-		return "in the same installation as " + string(s.anchor.entry.name)
+	case e.origin == fromCompiler && s.chooseCompiler().entry != nil && s.compiler.home == c.home:
+		return "in the same installation as " + string(s.compiler.entry.name)
 	}
 	return "the first usable one"
 }
@@ -169,7 +169,7 @@ func (s *search) driverMajor() int {
 func (s *search) locate(e *entry, c candidate) Location {
 	warnings := []string{c.note}
 	if e.origin == fromCompiler {
-		warnings = append(warnings, s.mixing(e, c))
+		warnings = append(warnings, s.describeMismatch(e, c))
 	}
 	if e.kind == KindLibrary && !s.runs(c) {
 		warnings = append(warnings, s.tooNew(c))
@@ -180,8 +180,8 @@ func (s *search) locate(e *entry, c candidate) Location {
 	}
 }
 
-// miss tells a part that is absent from one that is present but damaged.
-func (s *search) miss(e *entry, tried []candidate) *Error {
+// notFoundError tells a part that is absent from one that is present but damaged.
+func (s *search) notFoundError(e *entry, tried []candidate) *Error {
 	err := e.fail(ErrNotFound, e.installAdvice(), "%s not found", e)
 	if i := slices.IndexFunc(tried, func(c candidate) bool { return c.damaged }); i >= 0 {
 		err = e.fail(ErrBroken, "Repair or reinstall it.", "%s cannot be used: %s: %s", e, tried[i].Path, tried[i].Reason)

@@ -73,8 +73,8 @@ func extension(path string) string {
 	return strings.ToLower(strings.TrimPrefix(filepath.Ext(path), "."))
 }
 
-// settle fills in the options from the flags and the files' names, and checks them.
-func (r *compileRequest) settle(file string) error {
+// resolveOptions fills in the options from the flags and the files' names, and checks them.
+func (r *compileRequest) resolveOptions(file string) error {
 	o := &r.options
 	if file != "-" {
 		o.Name = file
@@ -105,7 +105,7 @@ func (r *compileRequest) settle(file string) error {
 }
 
 func (r *compileRequest) run(cmd *cobra.Command, file string) error {
-	if err := r.settle(file); err != nil {
+	if err := r.resolveOptions(file); err != nil {
 		return usageErrorf("%w", err)
 	}
 	source, err := readCompileInput(cmd, file)

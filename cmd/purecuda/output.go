@@ -87,8 +87,8 @@ func warn(cmd *cobra.Command, format string, args ...any) {
 // on one line: whatever a terminal would act on appears as a Go escape.
 func safeLine(text string) string { return escapeExcept(text, "") }
 
-// safeText is safeLine for text of many lines, such as a compiler's log. It
-// keeps newlines and tabs.
+// safeText makes foreign text of many lines, such as a compiler's log, fit to print.
+// Whatever a terminal would act on appears as a Go escape, but for newlines and tabs.
 func safeText(text string) string {
 	return escapeExcept(strings.ReplaceAll(text, "\r\n", "\n"), "\n\t")
 }

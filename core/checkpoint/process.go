@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/purecuda/purecuda/core/internal/stopped"
+	"github.com/purecuda/purecuda/core/internal/unsupported"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/life"
 )
@@ -79,12 +81,12 @@ func (p *Process) RestoreThreadID() (int, error) {
 // The driver knows deadlines but cannot be interrupted. If ctx is cancelled, Lock
 // returns at once, and unlocks the process in the background when the driver is done.
 func (p *Process) Lock(ctx context.Context) error {
-	if err := ctx.Err(); err != nil {
+	if err := stopped.Check(ctx); err != nil {
 		return fmt.Errorf("cannot lock process %d: %w", p.PID(), err)
 	}
 	result, abandoned := make(chan error), make(chan struct{})
 	go func() {
-		err := p.step("lock", Running, func() error { return p.lockBy(ctx) })
+		err := p.transition("lock", Running, func() error { return p.lockBy(ctx) })
 		select {
 		case result <- err:
 		case <-abandoned:
@@ -102,7 +104,7 @@ func (p *Process) Lock(ctx context.Context) error {
 		return <-result // the driver gives up now too
 	}
 	close(abandoned)
-	return fmt.Errorf("cannot lock process %d: %w", p.PID(), ctx.Err())
+	return fmt.Errorf("cannot lock process %d: %w", p.PID(), stopped.By(ctx))
 }
 
 // lockBy gives the driver until ctx's deadline.
@@ -121,7 +123,7 @@ func (p *Process) lockBy(ctx context.Context) error {
 // Checkpoint copies a [Locked] process's GPU memory into its host memory, which
 // needs room for it, and releases its GPUs.
 func (p *Process) Checkpoint() error {
-	return p.step("checkpoint", Locked, func() error {
+	return p.transition("checkpoint", Locked, func() error {
 		return cuda.CheckpointProcessCheckpoint(p.pid, new(cuda.CheckpointCheckpointArgs))
 	})
 }
@@ -133,7 +135,7 @@ func (p *Process) Checkpoint() error {
 // Make sure that the GPUs have room first: some drivers cannot try again after
 // running out of memory.
 func (p *Process) Restore(mapping Mapping) error {
-	return p.step("restore", Checkpointed, func() error {
+	return p.transition("restore", Checkpointed, func() error {
 		args, err := mapping.args(p.PID())
 		if err != nil {
 			return err
@@ -144,11 +146,12 @@ func (p *Process) Restore(mapping Mapping) error {
 
 // Unlock lets a [Locked] process use CUDA again.
 func (p *Process) Unlock() error {
-	return p.step("unlock", Locked, func() error { return cuda.CheckpointProcessUnlock(p.pid, new(cuda.CheckpointUnlockArgs)) })
+	return p.transition("unlock", Locked, func() error { return cuda.CheckpointProcessUnlock(p.pid, new(cuda.CheckpointUnlockArgs)) })
 }
 
-// step is [Process.call] for a change that starts from a state.
-func (p *Process) step(action string, from State, fn func() error) error {
+// transition runs fn, a driver call that needs the process in the state from, and
+// explains its error.
+func (p *Process) transition(action string, from State, fn func() error) error {
 	return p.call(action, func() error {
 		err := fn()
 		if errors.Is(err, cuda.ErrIllegalState) {
@@ -193,15 +196,9 @@ func (p *Process) call(action string, fn func() error) error {
 	return fmt.Errorf("cannot %s process %d: %w", action, p.pid, err)
 }
 
-// unsupported is an error that matches errors.ErrUnsupported.
-type unsupported string
-
-func (u unsupported) Error() string { return string(u) }
-func (unsupported) Unwrap() error   { return errors.ErrUnsupported }
-
-const (
-	errNoCheckpoints unsupported = "the driver lacks checkpointing, on this machine or for what the process uses"
-	errNoRemapping   unsupported = "restoring onto other GPUs needs a driver with CUDA 13.0"
+var (
+	errNoCheckpoints = unsupported.Errorf("the driver lacks checkpointing, on this machine or for what the process uses")
+	errNoRemapping   = unsupported.Errorf("restoring onto other GPUs needs a driver with CUDA 13.0")
 )
 
 // notCUDA replaces the usual advice for its status, which here is about the other process.

@@ -110,12 +110,12 @@ func mapTo[R mapped](stream *core.Stream, r *Resource, image bool, wrap func(in 
 			return err
 		}))
 		if taken {
-			r.endOn(s)
+			r.setUnmapStream(s)
 			r.thread = cthread.ID()
 			r.mapping.Store(m)
 		}
 		if err == nil {
-			result, err = wrap(lent(s).Context(), &bridge.Loan{Return: func() error { return r.giveBack(m) }})
+			result, err = wrap(lent(s).Context(), &bridge.Loan{Return: func() error { return r.releaseMapping(m) }})
 		}
 		if err != nil {
 			m.unused = true

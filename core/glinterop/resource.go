@@ -67,12 +67,12 @@ func (r *Resource) Unmap(stream *core.Stream) error {
 		if m = r.mapping.Load(); m == nil {
 			return fmt.Errorf("unmap %v: %w", r.object, cuda.ErrNotMapped)
 		}
-		r.endOn(s)
+		r.setUnmapStream(s)
 		return nil
 	}); err != nil {
 		return err
 	}
-	if err := r.end(m); err != nil {
+	if err := r.closeMapping(m); err != nil {
 		return err
 	}
 	switch {
@@ -101,7 +101,7 @@ func (r *Resource) Close() error {
 	r.open.Store(false)
 	m := r.mapping.Load()
 	r.mu.Unlock()
-	return r.end(m)
+	return r.closeMapping(m)
 }
 
 // withStream runs use on an open resource, locked, with a stream of its device.
@@ -128,8 +128,8 @@ func (r *Resource) withStream(stream *core.Stream, doing string, use func(*bridg
 	return use(s)
 }
 
-// endOn makes s the stream that the mapping ends on.
-func (r *Resource) endOn(s *bridge.Stream) {
+// setUnmapStream makes s the stream that the mapping ends on.
+func (r *Resource) setUnmapStream(s *bridge.Stream) {
 	s.Ref.Hold()
 	if r.stream != nil {
 		r.stream.Ref.Release()
@@ -137,27 +137,29 @@ func (r *Resource) endOn(s *bridge.Stream) {
 	r.stream = s
 }
 
-// end closes the result of m, which may be nil, and does what is then due.
-func (r *Resource) end(m *mapping) error {
+// closeMapping closes the buffer, array or mipmap of m, which may be nil. If nothing
+// else uses that, it unmaps the object, and unregisters a closed resource.
+func (r *Resource) closeMapping(m *mapping) error {
 	if m != nil {
-		if err := m.result.Close(); err != nil && !errors.Is(err, errElsewhere) {
+		if err := m.result.Close(); err != nil && !errors.Is(err, errWrongThread) {
 			return err
 		}
 	}
-	return r.catchUp(byUser)
+	return r.finishPending(byUser)
 }
 
-// giveBack is called when the last user of m has been closed.
-func (r *Resource) giveBack(m *mapping) error {
+// releaseMapping unmaps the object now that the last user of m has been closed.
+func (r *Resource) releaseMapping(m *mapping) error {
 	r.mu.Lock()
 	m.unused = true
 	r.mu.Unlock()
-	return r.catchUp(byRelease)
+	return r.finishPending(byRelease)
 }
 
-// catchUp unmaps and unregisters if those are due. During a capture on the
-// stream, that is left to the call that ends the capture.
-func (r *Resource) catchUp(by caller) error {
+// finishPending unmaps an object whose mapping has no more users, and then unregisters
+// a closed resource. If the stream is being captured, it does so when the capture
+// ends.
+func (r *Resource) finishPending(by caller) error {
 	r.mu.Lock()
 	err := r.unmapIfDue(by)
 	if err == nil || !r.open.Load() && !canRetry(err) {
@@ -171,7 +173,7 @@ func (r *Resource) catchUp(by caller) error {
 	s.Ref.Hold()
 	defer s.Ref.Release()
 	r.mu.Unlock()
-	return s.Queue.After(func() error { return r.catchUp(byRelease) })
+	return s.Queue.After(func() error { return r.finishPending(byRelease) })
 }
 
 // canRetry reports whether a call failed only for its time or its thread.
@@ -187,22 +189,22 @@ const (
 	byRelease caller = true  // which can happen on any goroutine
 )
 
-var errElsewhere = fmt.Errorf("its last user was closed on another thread than mapped it, so call Unmap or Close where the OpenGL context is current: %w", cuda.ErrInvalidGraphicsContext)
+var errWrongThread = fmt.Errorf("its last user was closed on another thread than mapped it, so call Unmap or Close where the OpenGL context is current: %w", cuda.ErrInvalidGraphicsContext)
 
-var errCannotTell = fmt.Errorf("this driver cannot tell whether the OpenGL context has moved, so call Unmap or Close on the thread that last mapped or registered it: %w", cuda.ErrInvalidGraphicsContext)
+var errUnknownThread = fmt.Errorf("this driver cannot tell whether the OpenGL context has moved, so call Unmap or Close on the thread that last mapped or registered it: %w", cuda.ErrInvalidGraphicsContext)
 
-// checkThread keeps a release in the background away from OpenGL. No other
-// goroutine can be on the thread that the context's own is locked to. A user may
-// have moved the context, but that is checked first: an unmap that fails for want
-// of it leaves the object mapped for good.
+// checkThread fails if OpenGL must not be called from this thread. The thread that
+// last mapped or registered the object always passes. On another, a release in the
+// background fails, and a user's call passes only if an OpenGL context is current: an
+// unmap that fails for want of one leaves the object mapped for good.
 func (r *Resource) checkThread(by caller) error {
 	switch {
 	case cthread.ID() == r.thread:
 		return nil
 	case by == byRelease:
-		return errElsewhere
+		return errWrongThread
 	}
-	return checkContext(errCannotTell)
+	return checkContext(errUnknownThread)
 }
 
 // checkContext fails if no OpenGL context is current. If the driver cannot say, it

@@ -34,11 +34,11 @@ var otherTypedefs = map[string]string{
 	"int8_t": "char", "int64_t": "long", "intptr_t": "long", "uint64_t": "unsigned long", "uintptr_t": "unsigned long",
 }
 
-// habitualHeaders give device code little that NVRTC has not built in.
-var habitualHeaders = []string{"cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "device_launch_parameters.h"}
+// redundantHeaders give device code little that NVRTC has not built in.
+var redundantHeaders = []string{"cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "device_launch_parameters.h"}
 
-// complaints match NVRTC's errors, and capture the name that each is about.
-var complaints = sync.OnceValue(func() (c struct{ missing, undefined, notInStd, redeclared *regexp.Regexp }) {
+// errorPatterns match NVRTC's errors, and capture the name that each is about.
+var errorPatterns = sync.OnceValue(func() (c struct{ missing, undefined, notInStd, redeclared *regexp.Regexp }) {
 	c.missing = regexp.MustCompile(`open source file "([^"]*)"`)
 	c.undefined = regexp.MustCompile(`^(?:identifier|more than one instance of overloaded function|the global scope has no) "(\w+)"`)
 	c.notInStd = regexp.MustCompile(`^namespace "std" has no member "(\w+)"`)
@@ -46,7 +46,7 @@ var complaints = sync.OnceValue(func() (c struct{ missing, undefined, notInStd, 
 	return c
 })
 
-func subject(complaint *regexp.Regexp, d Diagnostic) string {
+func nameIn(complaint *regexp.Regexp, d Diagnostic) string {
 	if match := complaint.FindStringSubmatch(d.Message); match != nil {
 		return match[1]
 	}
@@ -70,23 +70,23 @@ func (c *cudaCompile) adapt(log string) (changed bool, err error) {
 		if strings.Contains(d.Message, "-default-device") {
 			add(&a.flags, defaultDeviceFlag)
 		}
-		add(&a.preIncludes, standard().declaring[subject(complaints().undefined, d)])
-		if name := subject(complaints().notInStd, d); standard().declaring["std::"+name] != "" {
+		add(&a.preIncludes, standard().declaring[nameIn(errorPatterns().undefined, d)])
+		if name := nameIn(errorPatterns().notInStd, d); standard().declaring["std::"+name] != "" {
 			add(&a.preIncludes, standard().declaring["std::"+name])
 		} else if name != "" && c.toolkit.hasCCCL {
 			for _, header := range impliedCXXHeaders {
 				add(&a.preIncludes, cxxFolder+"/"+header)
 			}
 		}
-		if name := subject(complaints().redeclared, d); otherTypedefs[name] != "" && a.standardDir != "" {
+		if name := nameIn(errorPatterns().redeclared, d); otherTypedefs[name] != "" && a.standardDir != "" {
 			add(&a.flags, otherTypedefFlag(name))
 		}
-		switch name := subject(complaints().missing, d); {
+		switch name := nameIn(errorPatterns().missing, d); {
 		case name == "":
 		case a.standardDir == "" && (isStandardHeader(name) || c.inToolkit(d.File)):
 			// A toolkit in /usr/include leads NVRTC into the host's C library.
 			wantsStandard = true
-		case slices.Contains(habitualHeaders, name):
+		case slices.Contains(redundantHeaders, name):
 			add(&a.empty, name)
 		case !c.noToolkit:
 			if part, err := findHeaderPackage(name); err == nil && part.Path != "" {

@@ -39,7 +39,7 @@ func (c *cudaCompile) advise(log string) (notes []Diagnostic) {
 		return err != nil
 	}
 	for _, d := range errorsIn(log) {
-		missing := subject(complaints().missing, d)
+		missing := nameIn(errorPatterns().missing, d)
 		switch {
 		case missing != "":
 			note(c.searchedFor(missing, d))
@@ -73,11 +73,11 @@ func (c *cudaCompile) blamesNVRTC(d Diagnostic) bool {
 	switch {
 	case strings.Contains(d.Message, "JIT mode"), c.inLibrary(d.File):
 		return true
-	case hostOnly().name.MatchString(subject(complaints().undefined, d)), subject(complaints().notInStd, d) != "":
+	case hostOnly().name.MatchString(nameIn(errorPatterns().undefined, d)), nameIn(errorPatterns().notInStd, d) != "":
 		return true
-	case c.added.standardDir != "" && (otherTypedefs[subject(complaints().redeclared, d)] != "" || strings.Contains(d.Message, `"std::`)):
+	case c.added.standardDir != "" && (otherTypedefs[nameIn(errorPatterns().redeclared, d)] != "" || strings.Contains(d.Message, `"std::`)):
 		return true
-	case strings.HasPrefix(d.Message, "more than one instance") && standard().declaring[subject(complaints().undefined, d)] != "":
+	case strings.HasPrefix(d.Message, "more than one instance") && standard().declaring[nameIn(errorPatterns().undefined, d)] != "":
 		return true
 	}
 	// Host functions have been compiled as device code, where these are mistakes.

@@ -9,6 +9,7 @@ import (
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/code/gpuarch"
+	"github.com/purecuda/purecuda/internal/option"
 )
 
 // Build compiles source for dev, as [Compile] does, and loads it with [core.Load].
@@ -19,7 +20,7 @@ import (
 // neither Arch nor Target is set, the source is compiled to PTX for the newest
 // architecture that it does know, and the driver finishes the work.
 func Build(ctx context.Context, dev *core.Device, source string, opts *Options) (*core.Library, error) {
-	o := valueOf(opts)
+	o := option.OrZero(opts)
 	fail := func(err error) (*core.Library, error) {
 		return nil, fmt.Errorf("jit: build %s: %w", o.sourceName(), err)
 	}

@@ -49,14 +49,14 @@ func (j *job) throughCache(ctx context.Context) outcome {
 		mine := &flight{done: make(chan struct{})}
 		other, waiting := flights.LoadOrStore(key, mine)
 		if !waiting {
-			return j.lead(ctx, key, mine)
+			return j.runFlight(ctx, key, mine)
 		}
 		out := other.(*flight).wait(ctx)
 		if ctx.Err() != nil {
 			return outcome{err: stopped.By(ctx)}
 		}
 		// A header that the key does not cover may have changed since the other call began.
-		if out.code != nil && out.uncacheable == nil && allHold(out.dependencies) || out.rejected {
+		if out.code != nil && out.uncacheable == nil && allUnchanged(out.dependencies) || out.rejected {
 			// The other call may have had another cache.
 			if _, version := j.lookUp(ctx, key); version != entryVersion {
 				j.store(ctx, key, out)
@@ -67,7 +67,9 @@ func (j *job) throughCache(ctx context.Context) outcome {
 	}
 }
 
-func (j *job) lead(ctx context.Context, key Key, f *flight) outcome {
+// runFlight gets the result for key from the cache or the compiler, and gives it to
+// the callers that are waiting on f.
+func (j *job) runFlight(ctx context.Context, key Key, f *flight) outcome {
 	defer close(f.done)
 	defer flights.Delete(key)
 	stored, version := j.lookUp(ctx, key)
@@ -76,10 +78,10 @@ func (j *job) lead(ctx context.Context, key Key, f *flight) outcome {
 		return f.out
 	}
 	if version == 1 {
-		f.out = j.offload(ctx, func(ctx context.Context) outcome { return j.upgrade(ctx, stored) })
+		f.out = j.runOnThread(ctx, func(ctx context.Context) outcome { return j.upgrade(ctx, stored) })
 	}
 	if f.out.code == nil && ctx.Err() == nil {
-		f.out = j.offload(ctx, j.run)
+		f.out = j.runOnThread(ctx, j.run)
 	} else if f.out.code == nil {
 		f.out.err = stopped.By(ctx)
 	}
@@ -96,7 +98,7 @@ func (j *job) lookUp(ctx context.Context, key Key) (out outcome, version int) {
 	if err != nil || !ok {
 		return outcome{}, 0
 	}
-	if out, version = decodeEntry(key, entry); !allHold(out.dependencies) {
+	if out, version = decodeEntry(key, entry); !allUnchanged(out.dependencies) {
 		return outcome{}, 0
 	}
 	return out, version

@@ -48,11 +48,11 @@ func CacheKey(source string, opts *Options) (Key, error) {
 const keyRecipe = "purecuda entry\x00\x01"
 
 func (j *job) key() (Key, error) {
-	if j.effect != "" {
-		return Key{}, fmt.Errorf("a cache cannot repeat what %s writes; leave out one or the other", j.effect)
+	if j.sideEffect != "" {
+		return Key{}, fmt.Errorf("a cache cannot repeat what %s writes; leave out one or the other", j.sideEffect)
 	}
-	if j.unseen != "" && j.salt == "" {
-		return Key{}, fmt.Errorf("a cache key cannot cover %s; set CacheSalt to something that changes with it, or use no cache", j.unseen)
+	if j.hiddenInput != "" && j.salt == "" {
+		return Key{}, fmt.Errorf("a cache key cannot cover %s; set CacheSalt to something that changes with it, or use no cache", j.hiddenInput)
 	}
 	k := newKeyWriter()
 	k.add(keyRecipe, string(j.backend), j.salt)
@@ -61,8 +61,9 @@ func (j *job) key() (Key, error) {
 	return k.sum(), nil
 }
 
-// cacheObstacles returns a job's unseen and effect. It goes by the flags, so
-// that raw ones count.
+// cacheObstacles names an option that reads an input which a cache key cannot cover,
+// and one that writes an output which a cache hit could not repeat. Either may be
+// empty. It goes by the flags, so that raw ones count.
 func cacheObstacles(s *settings) (unseen, effect string) {
 	for _, item := range s.list {
 		switch flagName(item.flag) {

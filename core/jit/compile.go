@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/internal/option"
 )
 
 // Compile compiles source and returns the object code, by default a cubin. It
@@ -19,7 +20,8 @@ func Compile(ctx context.Context, source string, opts *Options) (*core.ObjectCod
 	return compileFor(ctx, nil, source, opts)
 }
 
-// compileFor is Compile with the device for the driver's linker, or nil for device 0.
+// compileFor compiles source. If the driver's linker is needed it runs on dev, or for
+// nil on device 0.
 func compileFor(ctx context.Context, dev *core.Device, source string, opts *Options) (*core.ObjectCode, error) {
 	j, err := newCompileJob(dev, source, opts)
 	if err != nil {
@@ -29,7 +31,7 @@ func compileFor(ctx context.Context, dev *core.Device, source string, opts *Opti
 }
 
 func newCompileJob(dev *core.Device, source string, opts *Options) (*job, error) {
-	o := valueOf(opts)
+	o := option.OrZero(opts)
 	j := &job{action: "compile " + o.sourceName(), cache: o.Cache, salt: o.CacheSalt, report: o.Report}
 	if err := j.prepareCompile(dev, source, opts); err != nil {
 		return nil, j.wrap(err)
@@ -38,7 +40,7 @@ func newCompileJob(dev *core.Device, source string, opts *Options) (*job, error)
 }
 
 func (j *job) prepareCompile(dev *core.Device, source string, opts *Options) error {
-	source, err := cleanSource(source, valueOf(opts).Language)
+	source, err := cleanSource(source, option.OrZero(opts).Language)
 	if err != nil {
 		return fmt.Errorf("the source %w", err)
 	}

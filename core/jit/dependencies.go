@@ -43,8 +43,8 @@ func digestOf(data []byte) string {
 	return string(sum[:])
 }
 
-// holds reports whether the path is still as it was.
-func (d dependency) holds() bool {
+// unchanged reports whether the path is still as it was.
+func (d dependency) unchanged() bool {
 	if d.kind == standardHeaders {
 		return d.digest == standard().digest
 	}
@@ -61,8 +61,8 @@ func (d dependency) holds() bool {
 	return err == nil && digestOf(data) == d.digest
 }
 
-func allHold(dependencies []dependency) bool {
-	return !slices.ContainsFunc(dependencies, func(d dependency) bool { return !d.holds() })
+func allUnchanged(dependencies []dependency) bool {
+	return !slices.ContainsFunc(dependencies, func(d dependency) bool { return !d.unchanged() })
 }
 
 // userHeaders returns the paths of the user's headers among dependencies.

@@ -15,6 +15,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/purecuda/purecuda/internal/option"
 )
 
 // DefaultCacheDir returns the folder "purecuda" in [os.UserCacheDir]. It need not exist.
@@ -84,7 +86,7 @@ func NewDiskCache(dir string, maxBytes int64) (*DiskCache, error) {
 }
 
 // Dir returns the absolute path of the cache's directory.
-func (c *DiskCache) Dir() string { return valueOf(c).dir }
+func (c *DiskCache) Dir() string { return option.OrZero(c).dir }
 
 func (c *DiskCache) path(key Key) (string, error) {
 	if c.Dir() == "" {

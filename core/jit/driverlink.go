@@ -23,7 +23,7 @@ const driverLogSize = 256 << 10
 // useDriverLinker stands in for nvJitLink, whose absence is the error absent.
 func (j *job) useDriverLinker(l *linker, dev *core.Device, absent error) error {
 	all := l.plan.settings
-	if fields := all.among("LTO", "Incremental", "Time", "PTXASOptions", "SplitCompile", "SplitCompileExtended", "ExtraFlags"); fields != "" {
+	if fields := all.setAmong("LTO", "Incremental", "Time", "PTXASOptions", "SplitCompile", "SplitCompileExtended", "ExtraFlags"); fields != "" {
 		return fmt.Errorf("the driver's linker cannot do %s, and nvJitLink, which can, is missing: %w", fields, absent)
 	}
 	context, err := linkContext(dev)
@@ -35,7 +35,7 @@ func (j *job) useDriverLinker(l *linker, dev *core.Device, absent error) error {
 		return err
 	}
 	j.warn("nvJitLink is not installed, so the driver's linker is used")
-	if fields := all.among("FlushToZero", "PreciseSqrt", "PreciseDiv", "FMA", "KernelsUsed", "VariablesUsed", "DropUnusedVariables", "NoDriverCache"); fields != "" {
+	if fields := all.setAmong("FlushToZero", "PreciseSqrt", "PreciseDiv", "FMA", "KernelsUsed", "VariablesUsed", "DropUnusedVariables", "NoDriverCache"); fields != "" {
 		j.warn("the driver's linker ignores %s", fields)
 	}
 	options := driverOptions(l.plan)

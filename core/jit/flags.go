@@ -7,6 +7,7 @@ import (
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/internal/code/gpuarch"
+	"github.com/purecuda/purecuda/internal/option"
 )
 
 // Flags returns the flags that o stands for: NVRTC's for CUDA C++, NVVM's for
@@ -39,7 +40,7 @@ type compilePlan struct {
 }
 
 func planCompile(opts *Options) (*compilePlan, error) {
-	p := &compilePlan{Options: valueOf(opts)}
+	p := &compilePlan{Options: option.OrZero(opts)}
 	if p.Language > LanguageNVVM {
 		return nil, fmt.Errorf("the Language is %d, and must be LanguageCUDA, LanguagePTX or LanguageNVVM", p.Language)
 	}
@@ -54,7 +55,7 @@ func planCompile(opts *Options) (*compilePlan, error) {
 	if err := all.err(); err != nil {
 		return nil, err
 	}
-	if fields := all.among("Modules", "LibDevice"); fields != "" && p.Language != LanguageNVVM {
+	if fields := all.setAmong("Modules", "LibDevice"); fields != "" && p.Language != LanguageNVVM {
 		return nil, fmt.Errorf("only NVVM IR takes %s; set Language to LanguageNVVM", fields)
 	}
 	if (p.Debug || p.LineInfo) && strings.Contains(p.Name, `"`) {
@@ -90,7 +91,7 @@ func (p *compilePlan) planPTX(all *settings) error {
 	if p.Target == core.LTOIR {
 		return fmt.Errorf("PTX cannot be compiled to %v; only CUDA C++ and NVVM IR can", p.Target)
 	}
-	if fields := all.outside("Arch", "Debug", "LineInfo", "MaxRegisters", "FlushToZero", "PreciseSqrt", "PreciseDiv", "FMA",
+	if fields := all.setOutside("Arch", "Debug", "LineInfo", "MaxRegisters", "FlushToZero", "PreciseSqrt", "PreciseDiv", "FMA",
 		"PTXASOptions", "SplitCompile", "TimeFile", "NoDriverCache", "ExtraFlags"); fields != "" {
 		p.notes = append(p.notes, warning("PTX ignores %s", fields))
 	}
@@ -103,7 +104,7 @@ func (p *compilePlan) planNVVM(all *settings) error {
 	if p.Target == core.Cubin {
 		taken = append(taken, "MaxRegisters", "LineInfo", "PTXASOptions")
 	}
-	if fields := all.outside(taken...); fields != "" {
+	if fields := all.setOutside(taken...); fields != "" {
 		return fmt.Errorf("compiling NVVM IR to %v does not take %s", p.Target, fields)
 	}
 	var s settings

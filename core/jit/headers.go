@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/purecuda/purecuda/internal/code/cxxscan"
+	"github.com/purecuda/purecuda/internal/option"
 )
 
 // Includes returns the files on disk that compiling CUDA C++ with opts can read,
@@ -25,7 +26,7 @@ import (
 // and so are those that only the toolkit's include. [Report.Headers] has what a
 // compile did read.
 func Includes(source string, opts *Options) (files []string, complete bool, err error) {
-	o := valueOf(opts)
+	o := option.OrZero(opts)
 	o.Name = o.sourceName()
 	source, err = cleanSource(source, o.Language)
 	if err != nil {
@@ -73,8 +74,8 @@ type unit struct {
 	disk     map[string]*file // by real path
 	reached  []*file          // the source, and then each header that it leads to
 	computed string           // a file that has an #include of a macro
-	// adopt is set if a header on disk needed cleaning. Then all are passed in memory.
-	adopt bool
+	// allInMemory is set if a header on disk needed cleaning. Then all are passed in memory.
+	allInMemory bool
 	// namesStandardHeader is set if a file mentions a standard header that the user does not have.
 	namesStandardHeader bool
 	// started is a time before any file was read.
@@ -258,7 +259,7 @@ func (u *unit) open(name string) (*file, error) {
 		return nil, err
 	}
 	f.onDisk, u.disk[resolved] = true, f
-	u.adopt = u.adopt || !readable
+	u.allInMemory = u.allInMemory || !readable
 	return f, nil
 }
 
@@ -269,7 +270,7 @@ func (u *unit) inMemory() (names, texts []string) {
 		files = append(files, u.memory[name])
 	}
 	for _, f := range u.reached {
-		if f.onDisk && u.adopt && u.memory[f.name] == nil {
+		if f.onDisk && u.allInMemory && u.memory[f.name] == nil {
 			files = append(files, f)
 		}
 	}
@@ -287,7 +288,7 @@ func (u *unit) rewrite(f *file) string {
 	}
 	done := 0
 	for _, l := range f.links {
-		if (!l.to.onDisk || u.adopt) && !strings.ContainsAny(l.to.name, "\">\r\n") {
+		if (!l.to.onDisk || u.allInMemory) && !strings.ContainsAny(l.to.name, "\">\r\n") {
 			text.WriteString(f.text[done:l.Start])
 			text.WriteString(l.to.name)
 			done = l.End

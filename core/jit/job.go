@@ -3,7 +3,6 @@ package jit
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"runtime"
 	"slices"
@@ -29,28 +28,28 @@ type job struct {
 
 	// describe adds to a key all that decides the result, but for backend and flags.
 	describe func(*keyWriter)
-	// unseen names an input that describe cannot see, and effect an output that a
-	// cache could not repeat.
-	unseen, effect string
+	// hiddenInput names an input that the cache key cannot cover, and sideEffect an
+	// output that a cache hit could not repeat.
+	hiddenInput, sideEffect string
 
 	run func(context.Context) outcome
 	// upgrade, if not nil, must complete or refuse what an entry of version 1 holds.
 	upgrade func(ctx context.Context, old outcome) outcome
-	// jammed is closed if run may never return. It is nil unless nvJitLink takes part.
-	jammed <-chan struct{}
+	// deadlocked is closed if run may never return. It is nil unless nvJitLink takes part.
+	deadlocked <-chan struct{}
 }
 
 // An outcome is what came of running a job.
 type outcome struct {
-	code     *core.ObjectCode
-	log      string
-	hints    []Diagnostic // this package's own messages, such as the likely causes of a rejection
-	pch      PCHStatus
-	err      error
-	rejected bool   // err is the library's verdict on the input, and log says why
-	culprit  string // the input that a linker rejected, if it was one
-	jams     bool   // nvJitLink is of no more use
-	cached   bool
+	code      *core.ObjectCode
+	log       string
+	hints     []Diagnostic // this package's own messages, such as the likely causes of a rejection
+	pch       PCHStatus
+	err       error
+	rejected  bool   // err is the library's verdict on the input, and log says why
+	culprit   string // the input that a linker rejected, if it was one
+	deadlocks bool   // nvJitLink is of no more use
+	cached    bool
 
 	flags        []string // if not nil, what the library was told in the end
 	dependencies []dependency
@@ -93,16 +92,13 @@ func (j *job) warn(format string, args ...any) { j.notes = append(j.notes, warni
 
 // do gets the result from the cache or the library, and reports it.
 func (j *job) do(ctx context.Context) (*core.ObjectCode, error) {
-	var out outcome
+	out := outcome{err: stopped.Check(ctx)}
 	switch {
-	case ctx == nil:
-		out.err = errors.New("the context is nil")
-	case ctx.Err() != nil:
-		out.err = stopped.By(ctx)
+	case out.err != nil:
 	case j.cache != nil:
 		out = j.throughCache(ctx)
 	default:
-		out = j.offload(ctx, j.run)
+		out = j.runOnThread(ctx, j.run)
 	}
 	if out.err != nil && !out.rejected {
 		return nil, j.wrap(out.err)
@@ -133,10 +129,10 @@ func (j *job) do(ctx context.Context) (*core.ObjectCode, error) {
 // slots limits the jobs that run at once.
 var slots = sync.OnceValue(func() chan struct{} { return make(chan struct{}, runtime.GOMAXPROCS(0)) })
 
-// offload runs work on a thread of its own, and waits for it or for ctx.
-func (j *job) offload(ctx context.Context, work func(context.Context) outcome) outcome {
+// runOnThread runs work on a thread of its own, and waits for it or for ctx.
+func (j *job) runOnThread(ctx context.Context, work func(context.Context) outcome) outcome {
 	select {
-	case <-j.jammed:
+	case <-j.deadlocked:
 		return outcome{err: errJammed}
 	default:
 	}
@@ -154,10 +150,10 @@ func (j *job) offload(ctx context.Context, work func(context.Context) outcome) o
 		var out outcome
 		select {
 		case out = <-finished:
-		case <-j.jammed:
+		case <-j.deadlocked:
 			out.err = errJammed
 		}
-		if out.jams {
+		if out.deadlocks {
 			jam()
 		}
 		<-slots()
@@ -186,8 +182,8 @@ func fetch[H any](handle H, size func(H, *uint64) error, get func(H, *byte) erro
 	return data[:n], nil
 }
 
-// fetchLog is fetch for a log. Its loss must not hide the status that it explains,
-// and so becomes a warning in out.
+// fetchLog returns a compiler's or linker's log. Failing to get it must not hide the
+// status that it explains, and so becomes a warning in out.
 func fetchLog[H any](out *outcome, handle H, size func(H, *uint64) error, get func(H, *byte) error) string {
 	data, err := fetch(handle, size, get)
 	if err != nil {

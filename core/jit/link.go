@@ -11,6 +11,7 @@ import (
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/internal/code/gpuarch"
+	"github.com/purecuda/purecuda/internal/option"
 	"github.com/purecuda/purecuda/loader"
 )
 
@@ -22,7 +23,7 @@ import (
 // [LinkBackend]. It blocks until the linker is done or ctx is, and its errors are
 // those of [Compile].
 func Link(ctx context.Context, inputs []*core.ObjectCode, opts *LinkOptions) (*core.ObjectCode, error) {
-	o := valueOf(opts)
+	o := option.OrZero(opts)
 	j := &job{action: "link " + cmp.Or(o.Name, defaultLinkName), cache: o.Cache, salt: o.CacheSalt, report: o.Report}
 	if err := j.prepareLink(inputs, o); err != nil {
 		return nil, j.wrap(err)
@@ -122,7 +123,7 @@ type linkPlan struct {
 }
 
 func planLink(opts *LinkOptions) (*linkPlan, error) {
-	p := &linkPlan{LinkOptions: valueOf(opts)}
+	p := &linkPlan{LinkOptions: option.OrZero(opts)}
 	var err error
 	if p.arch, p.Target, err = resolveTarget(p.Arch, p.Target); err != nil {
 		return nil, err
@@ -154,7 +155,7 @@ func (j *job) newLinker(dev *core.Device, opts *LinkOptions) (*linker, error) {
 		return nil, err
 	}
 	l := &linker{plan: plan}
-	j.unseen, j.effect = cacheObstacles(plan.settings)
+	j.hiddenInput, j.sideEffect = cacheObstacles(plan.settings)
 	t, err := openTool(loader.NVJitLink)
 	if errors.Is(err, loader.ErrNotFound) {
 		err = j.useDriverLinker(l, dev, err)

@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/internal/unsupported"
 	"github.com/purecuda/purecuda/internal/ffi"
 	"github.com/purecuda/purecuda/loader"
 	"github.com/purecuda/purecuda/nvjitlink"
@@ -31,25 +32,25 @@ var (
 	linkedLTOIR     = ffi.Proc{Lib: &jitLinkLibrary, Name: "nvJitLinkGetLinkedLTOIR", Symbol: "nvJitLinkGetLinkedLTOIR", Since: "13.3"}
 )
 
-// When nvJitLink refuses a cubin, it logs jamSign and leaves a lock held that
-// every later link would wait on for ever. jammed is closed then.
-const jamSign = "ERROR 4: bad input"
+// When nvJitLink refuses a cubin, it logs deadlockSign and leaves a lock held that
+// every later link would wait on for ever. linkerDeadlocked is closed then.
+const deadlockSign = "ERROR 4: bad input"
 
 var (
-	jammed    = make(chan struct{})
-	jam       = sync.OnceFunc(func() { close(jammed) })
-	errJammed = errors.New("nvJitLink has refused a cubin earlier in this process, and cannot link again until the process restarts")
+	linkerDeadlocked = make(chan struct{})
+	jam              = sync.OnceFunc(func() { close(linkerDeadlocked) })
+	errJammed        = errors.New("nvJitLink has refused a cubin earlier in this process, and cannot link again until the process restarts")
 )
 
 func (j *job) useNVJitLink(l *linker, t *tool) error {
-	j.jammed = jammed
+	j.deadlocked = linkerDeadlocked
 	if l.plan.Incremental && t.before(13, 2) {
-		return unsupportedf("Incremental needs nvJitLink 13.2, and this is %v", t.Version)
+		return unsupported.Errorf("Incremental needs nvJitLink 13.2, and this is %v", t.Version)
 	}
 	switch l.plan.Target {
 	case core.LTOIR:
 		if t.before(13, 3) {
-			return unsupportedf("linking to LTO-IR needs nvJitLink 13.3, and this is %v", t.Version)
+			return unsupported.Errorf("linking to LTO-IR needs nvJitLink 13.3, and this is %v", t.Version)
 		}
 	case core.PTX:
 		j.warnIfAheadOfDriver(t)
@@ -70,7 +71,7 @@ func (l *linker) runNVJitLink(t *tool, inputs []input, out *outcome) []byte {
 	defer func() { _ = nvjitlink.Destroy(&handle) }() // fails only for an invalid handle
 	// Release 12 has no status of its own for an architecture.
 	if errors.Is(err, nvjitlink.ErrUnrecognizedArch) || errors.Is(err, nvjitlink.ErrUnsupportedArch) || errors.Is(err, nvjitlink.ErrInternal) {
-		out.err = unsupportedf("nvJitLink %v cannot link for %v; install a toolkit that knows that GPU", t.Version, l.plan.arch)
+		out.err = unsupported.Errorf("nvJitLink %v cannot link for %v; install a toolkit that knows that GPU", t.Version, l.plan.arch)
 		return nil
 	}
 	if err == nil {
@@ -84,7 +85,7 @@ func (l *linker) runNVJitLink(t *tool, inputs []input, out *outcome) []byte {
 	errorLog := fetchLog(out, handle, nvjitlink.GetErrorLogSize, nvjitlink.GetErrorLog)
 	out.log = joinLogs(errorLog, fetchLog(out, handle, nvjitlink.GetInfoLogSize, nvjitlink.GetInfoLog))
 	if out.reject(err) {
-		out.jams = strings.Contains(errorLog, jamSign)
+		out.deadlocks = strings.Contains(errorLog, deadlockSign)
 		if out.culprit != "" && errors.Is(err, nvjitlink.ErrInvalidInput) {
 			out.log = joinLogs(out.log, fmt.Sprintf("%s: error: it has no code that nvJitLink %v can link for %v\n", out.culprit, t.Version, l.plan.arch))
 		}

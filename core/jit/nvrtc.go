@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/internal/unsupported"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/code/gpuarch"
 	"github.com/purecuda/purecuda/internal/cthread"
@@ -63,7 +64,7 @@ func (j *job) prepareNVRTC(source string, p *compilePlan) error {
 	if p.Target == core.PTX {
 		j.warnIfAheadOfDriver(compiler)
 	}
-	j.unseen, j.effect = cacheObstacles(c.settings)
+	j.hiddenInput, j.sideEffect = cacheObstacles(c.settings)
 	noTypes := p.NoParamTypes
 	j.describe = func(k *keyWriter) {
 		k.add(compiler.identity, c.target.String())
@@ -74,9 +75,9 @@ func (j *job) prepareNVRTC(source string, p *compilePlan) error {
 			k.add("NoParamTypes")
 		}
 	}
-	j.run = func(ctx context.Context) outcome { return c.session(ctx, c.compile) }
+	j.run = func(ctx context.Context) outcome { return c.withThreadSetUp(ctx, c.compile) }
 	j.upgrade = func(ctx context.Context, old outcome) outcome {
-		return c.session(ctx, func(ctx context.Context, listing string) outcome { return c.upgrade(ctx, listing, old) })
+		return c.withThreadSetUp(ctx, func(ctx context.Context, listing string) outcome { return c.upgrade(ctx, listing, old) })
 	}
 	return nil
 }
@@ -84,7 +85,7 @@ func (j *job) prepareNVRTC(source string, p *compilePlan) error {
 func chooseToolkitHeaders(compiler *tool, p *compilePlan) (toolkitHeaders, error) {
 	switch {
 	case p.BundledHeaders && compiler.before(13, 3):
-		return toolkitHeaders{}, unsupportedf("BundledHeaders needs NVRTC 13.3, and this is %v", compiler.Version)
+		return toolkitHeaders{}, unsupported.Errorf("BundledHeaders needs NVRTC 13.3, and this is %v", compiler.Version)
 	case p.BundledHeaders:
 		dir, err := DefaultCacheDir()
 		dir = filepath.Join(dir, "headers", compiler.Version.String())
@@ -99,9 +100,10 @@ func chooseToolkitHeaders(compiler *tool, p *compilePlan) (toolkitHeaders, error
 // since resizing it frees it.
 var pchHeap sync.Mutex
 
-// session readies this thread for NVRTC and runs work, which passes on the file
-// for a listing unless that is empty. It completes the code that work returns.
-func (c *cudaCompile) session(ctx context.Context, work func(ctx context.Context, listing string) outcome) (out outcome) {
+// withThreadSetUp readies this thread for NVRTC and runs work. listing, unless empty,
+// is a file in which work has NVRTC list the headers that it reads. The kernels'
+// parameter types and those headers are then added to the result.
+func (c *cudaCompile) withThreadSetUp(ctx context.Context, work func(ctx context.Context, listing string) outcome) (out outcome) {
 	if c.pch {
 		pchHeap.Lock()
 		defer pchHeap.Unlock()
@@ -123,7 +125,7 @@ func (c *cudaCompile) session(ctx context.Context, work func(ctx context.Context
 	}
 	c.keepingSignals(func() {
 		if out = work(ctx, listing); out.err == nil {
-			c.learnTypes(ctx, &out)
+			c.addParamTypes(ctx, &out)
 		}
 	})
 	switch {
@@ -208,7 +210,7 @@ func withListing(flags []string, listing string) []string {
 // upgrade runs the front end for an entry of version 1, which has neither types
 // nor dependencies. The code stands if its key covered all that the source reads.
 func (c *cudaCompile) upgrade(ctx context.Context, listing string, old outcome) outcome {
-	if result := c.inquire(ctx, "", c.expressions, withListing(nil, listing)...); result.err != nil {
+	if result := c.runFrontEnd(ctx, "", c.expressions, withListing(nil, listing)...); result.err != nil {
 		return outcome{err: result.err}
 	}
 	dependencies, err := c.dependencies(listing)
@@ -323,7 +325,7 @@ func (c *cudaCompile) whyUnsupported(log string) error {
 		for i, sm := range known {
 			names[i] = gpuarch.Arch{PTX: c.arch.PTX, SM: int(sm)}.String()
 		}
-		return unsupportedf("NVRTC %v cannot compile for %v, only for %s; install a toolkit that knows that GPU", c.compiler.Version, c.arch, strings.Join(names, ", "))
+		return unsupported.Errorf("NVRTC %v cannot compile for %v, only for %s; install a toolkit that knows that GPU", c.compiler.Version, c.arch, strings.Join(names, ", "))
 	}
 	for _, s := range c.settings.list {
 		if s.field == "ExtraFlags" || s.flag == "" || !strings.Contains(log, "unrecognized option "+s.flag+" ") {
@@ -333,7 +335,7 @@ func (c *cudaCompile) whyUnsupported(log string) error {
 		if strings.HasPrefix(s.field, "PCH.") {
 			needed = "NVRTC 12.8"
 		}
-		return unsupportedf("%s (%s) needs %s, and this is %v", s.field, s.flag, needed, c.compiler.Version)
+		return unsupported.Errorf("%s (%s) needs %s, and this is %v", s.field, s.flag, needed, c.compiler.Version)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/internal/unsupported"
 	"github.com/purecuda/purecuda/internal/ffi"
 	"github.com/purecuda/purecuda/loader"
 	"github.com/purecuda/purecuda/nvvm"
@@ -34,7 +35,7 @@ func (j *job) prepareNVVM(dev *core.Device, source string, p *compilePlan) error
 		return err
 	}
 	if p.NumbaDebug && compiler.before(13, 2) {
-		return unsupportedf("NumbaDebug needs NVVM 13.2, and this is %v", compiler.Version)
+		return unsupported.Errorf("NumbaDebug needs NVVM 13.2, and this is %v", compiler.Version)
 	}
 	c := &irCompile{modules: append([]Module{{p.Name, source}}, extra...), flags: p.flags}
 	identities := []string{compiler.identity, p.Target.String()}

@@ -293,11 +293,3 @@ type LinkOptions struct {
 	// Report is as in [Options].
 	Report func(Report)
 }
-
-// valueOf returns a copy of *p, or the zero value for nil.
-func valueOf[T any](p *T) (v T) {
-	if p != nil {
-		v = *p
-	}
-	return v
-}

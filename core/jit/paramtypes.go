@@ -47,9 +47,9 @@ func probeFor(kernel string) string {
 	return fmt.Sprintf("static_cast<decltype(%[1]sprobe_of(%[1]sdescribe(&%[2]s)))>(&%[1]sprobe)", probePrefix, kernel)
 }
 
-// learnTypes adds the types of the kernels' parameters to the code in out. A kernel
+// addParamTypes adds the types of the kernels' parameters to the code in out. A kernel
 // that cannot be named from outside, such as an overload, is left to its symbol.
-func (c *cudaCompile) learnTypes(ctx context.Context, out *outcome) {
+func (c *cudaCompile) addParamTypes(ctx context.Context, out *outcome) {
 	if c.skipTypes {
 		return
 	}
@@ -61,7 +61,7 @@ func (c *cudaCompile) learnTypes(ctx context.Context, out *outcome) {
 		for _, symbol := range symbols {
 			expressions = append(expressions, probeFor(pending[symbol]))
 		}
-		answer := c.inquire(ctx, strings.ReplaceAll(probeDeclarations, "@", probePrefix), expressions)
+		answer := c.runFrontEnd(ctx, strings.ReplaceAll(probeDeclarations, "@", probePrefix), expressions)
 		if answer.err == nil {
 			types := map[string][]core.ParamType{}
 			for symbol, name := range pending {
@@ -80,7 +80,7 @@ func (c *cudaCompile) learnTypes(ctx context.Context, out *outcome) {
 		}
 		var qualified map[string]string
 		if !located {
-			qualified, located = c.locate(ctx, refused), true
+			qualified, located = c.qualifiedNames(ctx, refused), true
 		}
 		for _, symbol := range refused {
 			if pending[symbol] = qualified[symbol]; qualified[symbol] == "" {
@@ -99,7 +99,7 @@ func (c *cudaCompile) kernelsOf(ctx context.Context, code *core.ObjectCode) []st
 		return nil
 	}
 	// LTO-IR cannot be read, so the same source is compiled to PTX.
-	flags := append(c.inquiryFlags(), "-arch="+c.arch.AsPTX(true).String(), "--relocatable-device-code=true")
+	flags := append(c.frontEndFlags(), "-arch="+c.arch.AsPTX(true).String(), "--relocatable-device-code=true")
 	return objfile.Kernels(c.pass(ctx, pass{flags: flags, expressions: c.expressions, target: core.PTX}).data)
 }
 
@@ -139,9 +139,9 @@ func readProbe(symbol string) (types []core.ParamType) {
 	return types
 }
 
-// locate returns the qualified names of extern "C" kernels that are in namespaces.
+// qualifiedNames returns the qualified names of extern "C" kernels that are in namespaces.
 // NVRTC tells them when it refuses another declaration of each.
-func (c *cudaCompile) locate(ctx context.Context, symbols []string) map[string]string {
+func (c *cudaCompile) qualifiedNames(ctx context.Context, symbols []string) map[string]string {
 	var clashes strings.Builder
 	for _, symbol := range symbols {
 		if !strings.HasPrefix(symbol, "_") {
@@ -152,22 +152,22 @@ func (c *cudaCompile) locate(ctx context.Context, symbols []string) map[string]s
 		return nil
 	}
 	names := map[string]string{}
-	log := strings.ReplaceAll(c.inquire(ctx, clashes.String(), nil).log, "<unnamed>::", "")
+	log := strings.ReplaceAll(c.runFrontEnd(ctx, clashes.String(), nil).log, "<unnamed>::", "")
 	for _, match := range regexp.MustCompile(`"((?:\w+::)+(\w+))"`).FindAllStringSubmatch(log, -1) {
 		names[match[2]] = match[1]
 	}
 	return names
 }
 
-// inquire runs the front end alone, on the source followed by more.
-func (c *cudaCompile) inquire(ctx context.Context, more string, expressions []string, flags ...string) passResult {
-	flags = slices.Concat(c.inquiryFlags(), flags, []string{"-arch=" + c.arch.AsPTX(true).String(), "--fdevice-syntax-only"})
+// runFrontEnd runs the front end alone, on the source followed by more.
+func (c *cudaCompile) runFrontEnd(ctx context.Context, more string, expressions []string, flags ...string) passResult {
+	flags = slices.Concat(c.frontEndFlags(), flags, []string{"-arch=" + c.arch.AsPTX(true).String(), "--fdevice-syntax-only"})
 	return c.pass(ctx, pass{flags: flags, more: more, expressions: expressions})
 }
 
-// inquiryFlags returns the flags but for the architecture, and those that choose
+// frontEndFlags returns the flags but for the architecture, and those that choose
 // the output or write files.
-func (c *cudaCompile) inquiryFlags() []string {
+func (c *cudaCompile) frontEndFlags() []string {
 	dropped := func(flag string) bool {
 		name, _, _ := strings.Cut(flag, "=")
 		return flag == "-arch="+c.arch.String() ||

@@ -1,10 +1,11 @@
 package jit
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"strings"
+
+	"github.com/purecuda/purecuda/internal/option"
 )
 
 // A Backend is the library that does a compile or a link.
@@ -66,7 +67,7 @@ type Error struct {
 func (e *Error) Error() string {
 	const shown = 5
 	var lines []string
-	for _, d := range valueOf(e).Diagnostics {
+	for _, d := range option.OrZero(e).Diagnostics {
 		if d.Severity == SeverityError {
 			lines = append(lines, d.String())
 		}
@@ -81,16 +82,16 @@ func (e *Error) Error() string {
 }
 
 func (e *Error) advice() (lines []string) {
-	for _, d := range valueOf(e).hints {
+	for _, d := range option.OrZero(e).hints {
 		lines = append(lines, d.String())
 	}
 	return lines
 }
 
-func (e *Error) heading() string { return "jit: " + valueOf(e).action + ":" }
+func (e *Error) heading() string { return "jit: " + option.OrZero(e).action + ":" }
 
 // Unwrap returns Err.
-func (e *Error) Unwrap() error { return valueOf(e).Err }
+func (e *Error) Unwrap() error { return option.OrZero(e).Err }
 
 // Format prints the status and the whole log for %+v, and else [Error.Error].
 func (e *Error) Format(f fmt.State, verb rune) {
@@ -100,13 +101,3 @@ func (e *Error) Format(f fmt.State, verb rune) {
 	}
 	_, _ = fmt.Fprintf(f, fmt.FormatString(f, verb), e.Error())
 }
-
-// An unsupportedError says what an installed library is too old or too new for.
-type unsupportedError string
-
-func unsupportedf(format string, args ...any) error {
-	return unsupportedError(fmt.Sprintf(format, args...))
-}
-
-func (e unsupportedError) Error() string { return string(e) }
-func (unsupportedError) Unwrap() error   { return errors.ErrUnsupported }

@@ -121,9 +121,9 @@ func (s *settings) flags() []string {
 	return flags
 }
 
-// among lists those of fields that are set, and outside the other fields that are.
-func (s *settings) among(fields ...string) string   { return s.fields(fields, true) }
-func (s *settings) outside(fields ...string) string { return s.fields(fields, false) }
+// setAmong lists those of fields that are set, and outside the other fields that are.
+func (s *settings) setAmong(fields ...string) string   { return s.fields(fields, true) }
+func (s *settings) setOutside(fields ...string) string { return s.fields(fields, false) }
 
 func (s *settings) fields(fields []string, listed bool) string {
 	var found []string

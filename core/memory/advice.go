@@ -25,7 +25,8 @@ type Advice struct {
 	LastPrefetch Location
 }
 
-// holdManaged is hold for managed memory.
+// holdManaged acquires m into holds and returns its addresses. It refuses memory that
+// is not managed.
 func holdManaged(holds *life.Holds, m core.Memory) (span, error) {
 	b, err := hold(holds, m)
 	if err != nil {
@@ -37,8 +38,8 @@ func holdManaged(holds *life.Holds, m core.Memory) (span, error) {
 	return spanOf(b), nil
 }
 
-// target resolves a location that managed memory is to be at or mapped from.
-func (l Location) target() (Location, error) {
+// resolveManaged resolves a location that managed memory is to be at or mapped from.
+func (l Location) resolveManaged() (Location, error) {
 	l, err := l.resolve()
 	if dev, ok := l.Device(); ok && err == nil {
 		err = needConcurrentAccess(dev)
@@ -129,7 +130,7 @@ func SetPreferredLocation(at Location, buffers ...core.Memory) error {
 	if at == (Location{}) {
 		return advise(buffers, hint{cuda.MemAdviseUnsetPreferredLocation, OnHost()})
 	}
-	at, err := at.target()
+	at, err := at.resolveManaged()
 	if err != nil {
 		return err
 	}
@@ -145,7 +146,7 @@ func SetAccessedBy(processors []Location, buffers ...core.Memory) error {
 		if at != OnHost() && at.kind != cuda.MemLocationTypeDevice {
 			return fmt.Errorf("memory is accessed by a device or by the host, not by %v", at)
 		}
-		if _, err := at.target(); err != nil {
+		if _, err := at.resolveManaged(); err != nil {
 			return err
 		}
 		hints = append(hints, hint{cuda.MemAdviseSetAccessedBy, at})
@@ -203,7 +204,7 @@ func AdviceOf(m core.Memory) (Advice, error) {
 func (s span) attribute(attribute cuda.MemRangeAttribute, n int) ([]int32, error) {
 	values := make([]int32, n)
 	err := cuda.MemRangeGetAttribute(unsafe.Pointer(&values[0]), uint64(4*n), attribute, s.start, uint64(s.size))
-	return values, during("read "+attribute.String(), err)
+	return values, wrapError("read "+attribute.String(), err)
 }
 
 func (s span) location(typeAttribute, idAttribute cuda.MemRangeAttribute) (Location, error) {

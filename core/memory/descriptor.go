@@ -45,18 +45,18 @@ func (k DescriptorKind) String() string {
 // checks a descriptor's form and sizes, but part of it is opaque and goes to the
 // driver as it is, so a sender that lies or frees too early can crash it.
 type Descriptor struct {
-	content atomic.Pointer[described]
+	content atomic.Pointer[descriptorData]
 }
 
-// described is the content of a Descriptor, which never changes.
-type described struct {
+// descriptorData is the content of a Descriptor, which never changes.
+type descriptorData struct {
 	record
 	handle   life.Handle
 	attached []*os.File // none, or as many as the record has files
 }
 
-// describe returns a descriptor that owns files. It closes them on failure.
-func describe(r record, files []*os.File) (*Descriptor, error) {
+// newDescriptor returns a descriptor that owns files. It closes them on failure.
+func newDescriptor(r record, files []*os.File) (*Descriptor, error) {
 	err := r.check()
 	if err == nil && len(files) != 0 && len(files) != r.files() {
 		err = badDescriptor("it came with %d files, and needs %d", len(files), r.files())
@@ -69,12 +69,13 @@ func describe(r record, files []*os.File) (*Descriptor, error) {
 		track = life.Untracked
 	}
 	d := new(Descriptor)
-	d.content.Store(&described{record: r, attached: files, handle: life.Handle{Ref: track(func() error { return closeFiles(files) })}})
+	d.content.Store(&descriptorData{record: r, attached: files, handle: life.Handle{Ref: track(func() error { return closeFiles(files) })}})
 	return d, nil
 }
 
-// describeCopies is describe for files that stay the caller's.
-func describeCopies(r record, files ...*os.File) (*Descriptor, error) {
+// newDescriptorWithCopies returns a descriptor that has duplicates of files, which
+// stay the caller's.
+func newDescriptorWithCopies(r record, files ...*os.File) (*Descriptor, error) {
 	var copies []*os.File
 	for i, f := range files {
 		c, err := duplicate(f)
@@ -83,7 +84,7 @@ func describeCopies(r record, files ...*os.File) (*Descriptor, error) {
 		}
 		copies = append(copies, c)
 	}
-	return describe(r, copies)
+	return newDescriptor(r, copies)
 }
 
 func closeFiles(files []*os.File) (err error) {
@@ -101,22 +102,22 @@ func NewDescriptor(data []byte, files ...*os.File) (*Descriptor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return describeCopies(r, files...)
+	return newDescriptorWithCopies(r, files...)
 }
 
-// peek returns the content of an open descriptor, and otherwise an empty one.
-func (d *Descriptor) peek() *described {
+// contentOrEmpty returns the content of an open descriptor, and otherwise an empty one.
+func (d *Descriptor) contentOrEmpty() *descriptorData {
 	if d != nil {
 		if c := d.content.Load(); c != nil && c.handle.Usable() {
 			return c
 		}
 	}
-	return new(described)
+	return new(descriptorData)
 }
 
 // use holds the descriptor while fn runs, if it has one of the kinds or none is given.
-func (d *Descriptor) use(fn func(*described) error, kinds ...DescriptorKind) error {
-	c := d.peek()
+func (d *Descriptor) use(fn func(*descriptorData) error, kinds ...DescriptorKind) error {
+	c := d.contentOrEmpty()
 	if err := c.handle.Acquire("descriptor"); err != nil {
 		return err
 	}
@@ -128,34 +129,34 @@ func (d *Descriptor) use(fn func(*described) error, kinds ...DescriptorKind) err
 }
 
 // Close closes the descriptor's files.
-func (d *Descriptor) Close() error { return d.peek().handle.Close() }
+func (d *Descriptor) Close() error { return d.contentOrEmpty().handle.Close() }
 
 // Kind says what is described, or is 0 if d is closed.
-func (d *Descriptor) Kind() DescriptorKind { return d.peek().Kind }
+func (d *Descriptor) Kind() DescriptorKind { return d.contentOrEmpty().Kind }
 
 // Size returns the number of bytes in a described buffer, and otherwise 0.
-func (d *Descriptor) Size() int { return int(d.peek().Size) }
+func (d *Descriptor) Size() int { return int(d.contentOrEmpty().Size) }
 
 // Device returns the GPU of an event or of device memory, for [core.DeviceByUUID].
 func (d *Descriptor) Device() (uuid core.UUID, ok bool) {
-	uuid = d.peek().Device
+	uuid = d.contentOrEmpty().Device
 	return uuid, uuid != core.UUID{}
 }
 
 // Pool returns the pool that is described, or that a described buffer is in.
 func (d *Descriptor) Pool() (id PoolID, ok bool) {
-	id = d.peek().Pool
+	id = d.contentOrEmpty().Pool
 	return id, id != PoolID{}
 }
 
 // Files returns the descriptor's files, which are open for as long as it is. Do
 // not close them.
-func (d *Descriptor) Files() []*os.File { return slices.Clone(d.peek().attached) }
+func (d *Descriptor) Files() []*os.File { return slices.Clone(d.contentOrEmpty().attached) }
 
 // MarshalBinary returns the descriptor's bytes, with a format version and a
 // checksum, and without its [Descriptor.Files].
 func (d *Descriptor) MarshalBinary() (data []byte, err error) {
-	err = d.use(func(c *described) (err error) {
+	err = d.use(func(c *descriptorData) (err error) {
 		data, err = c.encode()
 		return err
 	})
@@ -193,7 +194,7 @@ type Chunk struct {
 // Chunks returns the pieces of described virtual memory in order, and how many
 // bytes into the first the buffer starts. The files are [Descriptor.Files].
 func (d *Descriptor) Chunks() (chunks []Chunk, offset int) {
-	c := d.peek()
+	c := d.contentOrEmpty()
 	if c.Kind != VirtualDescriptor {
 		return nil, 0
 	}
@@ -224,11 +225,11 @@ func DescribeChunks(chunks []Chunk, size int) (*Descriptor, error) {
 	if err := r.check(); err != nil {
 		return nil, err
 	}
-	return describeCopies(r, files...)
+	return newDescriptorWithCopies(r, files...)
 }
 
-// during prefixes err, if there is one, with what was being done.
-func during(what string, err error) error {
+// wrapError prefixes err, if there is one, with what was being done.
+func wrapError(what string, err error) error {
 	if err == nil {
 		return nil
 	}

@@ -14,8 +14,8 @@ var errNoSharing error
 
 const fileName = "CUDA memory"
 
-// adopt takes over a file descriptor, and keeps it from child processes.
-func adopt(fd int) *os.File {
+// ownFile takes over a file descriptor, and keeps it from child processes.
+func ownFile(fd int) *os.File {
 	unix.CloseOnExec(fd)
 	return os.NewFile(uintptr(fd), fileName)
 }
@@ -91,7 +91,7 @@ func receiveWithFiles(conn Socket, data []byte) (n int, files []*os.File, err er
 	for _, m := range messages {
 		fds, _ := unix.ParseUnixRights(&m) // none from a message of another type
 		for _, fd := range fds {
-			files = append(files, adopt(fd))
+			files = append(files, ownFile(fd))
 		}
 	}
 	if flags&unix.MSG_CTRUNC != 0 {

@@ -11,7 +11,7 @@ import (
 // errNoSharing is why this system cannot share memory between processes, if it cannot.
 var errNoSharing = unsupported.Errorf("sharing memory between processes needs Linux")
 
-func adopt(fd int) *os.File { return os.NewFile(uintptr(fd), "CUDA memory") }
+func ownFile(fd int) *os.File { return os.NewFile(uintptr(fd), "CUDA memory") }
 
 func duplicate(*os.File) (*os.File, error) { return nil, errNoSharing }
 

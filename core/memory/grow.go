@@ -94,17 +94,13 @@ func (v *Virtual) grow(base cuda.DevicePtr, size int, access []cuda.MemAccessDes
 		return 0, fmt.Errorf("the device does not have that much in all: %w", core.ErrOutOfMemory)
 	}
 	if base == 0 {
-		return v.build(nil, size, access)
+		return v.newRange(nil, size, access)
 	}
-	size, err := v.roundUp(size)
+	size, room, err := v.sizesFor(size)
 	if err != nil {
 		return 0, err
 	}
-	room, err := v.room(size)
-	if err != nil {
-		return 0, err
-	}
-	s, err := v.spaceAround(base)
+	s, err := v.rangeAround(base)
 	if err != nil {
 		return 0, err
 	}
@@ -121,15 +117,15 @@ func (v *Virtual) grow(base cuda.DevicePtr, size int, access []cuda.MemAccessDes
 			}
 		}
 		before := len(s.mappings)
-		if err := s.fill(size, &v.properties, access); err != nil {
-			return errors.Join(err, s.shrink(before))
+		if err := s.mapNew(size, &v.properties, access); err != nil {
+			return errors.Join(err, s.unmapAfter(before))
 		}
 		return nil
 	}); err != nil {
 		return 0, err
 	}
 	if !inPlace {
-		return v.build(s, size, access)
+		return v.newRange(s, size, access)
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -137,16 +133,16 @@ func (v *Virtual) grow(base cuda.DevicePtr, size int, access []cuda.MemAccessDes
 	return base, nil
 }
 
-// spaceOf returns the space of a virtual buffer, made here or imported, that the
-// caller holds and that is not empty.
-func spaceOf(b *core.Buffer[byte]) (*space, error) {
+// rangeOf returns the address range of a virtual buffer, made here or imported, that
+// the caller holds and that is not empty.
+func rangeOf(b *core.Buffer[byte]) (*addressRange, error) {
 	resource, _ := b.Resource()
 	if v, ok := resource.(*Virtual); ok {
-		return v.spaceAround(spanOf(b).start)
+		return v.rangeAround(spanOf(b).start)
 	}
 	owner, _ := b.Owner()
-	if imported, ok := owner.(*importedSpace); ok {
-		return &imported.space, nil
+	if imported, ok := owner.(*importedRange); ok {
+		return &imported.addressRange, nil
 	}
 	return nil, fmt.Errorf("%v is not virtual memory; use Pool.AddPeers or EnablePeerAccess", b)
 }
@@ -164,7 +160,7 @@ func SetAccess(m core.Memory, access map[*core.Device]Access) error {
 	if err != nil || b.Len() == 0 {
 		return err
 	}
-	s, err := spaceOf(b)
+	s, err := rangeOf(b)
 	if err != nil {
 		return err
 	}
@@ -174,7 +170,7 @@ func SetAccess(m core.Memory, access map[*core.Device]Access) error {
 	}
 	s.Lock()
 	defer s.Unlock()
-	mappings, err := s.under(b)
+	mappings, err := s.mappingsOf(b)
 	if err != nil {
 		return err
 	}

@@ -95,8 +95,9 @@ func (l Location) resolve() (Location, error) {
 	return OnNUMANode(node), nil
 }
 
-// fixed is resolve for memory that stays where it is put.
-func (l Location) fixed() (Location, error) {
+// resolveFixed checks a location at which memory is to be allocated, and replaces the
+// node nearest a device with its number.
+func (l Location) resolveFixed() (Location, error) {
 	if l == OnCurrentNUMANode() {
 		return l, errors.New("memory cannot be made on the current NUMA node, which changes; use OnNUMANode or NearDevice")
 	}
@@ -111,7 +112,7 @@ func (l Location) raw() cuda.MemLocation {
 	return cuda.MemLocation{Type: l.kind, ID: int32(l.node)}
 }
 
-// locationOf is the reverse of raw.
+// locationOf converts the driver's form of a location.
 func locationOf(raw cuda.MemLocation) (Location, error) {
 	switch raw.Type {
 	case cuda.MemLocationTypeDevice:

@@ -62,7 +62,7 @@ var peerChanges sync.Mutex
 // Peers returns the other devices whose kernels can reach a device pool's memory,
 // as the driver has them now.
 func (p *Pool) Peers() (peers []*core.Device, err error) {
-	err = p.use(func(d *driverPool) (err error) {
+	err = p.withPool(func(d *driverPool) (err error) {
 		peers, err = d.peers()
 		return err
 	})
@@ -84,7 +84,7 @@ func (p *Pool) AddPeers(peers ...*core.Device) error { return p.changePeers(peer
 func (p *Pool) RemovePeers(peers ...*core.Device) error { return p.changePeers(nil, peers, false) }
 
 func (p *Pool) changePeers(add, remove []*core.Device, removeOthers bool) error {
-	return p.use(func(d *driverPool) error {
+	return p.withPool(func(d *driverPool) error {
 		peerChanges.Lock()
 		defer peerChanges.Unlock()
 		present, err := d.peers()
@@ -187,7 +187,7 @@ func (d *driverPool) revokePeers() error {
 			if failure == nil {
 				failure = d.setAccess(nil, []*core.Device{peer})
 			}
-			err = errors.Join(err, during("take access from "+peer.String(), failure))
+			err = errors.Join(err, wrapError("take access from "+peer.String(), failure))
 		}
 		return err
 	})

@@ -70,7 +70,7 @@ func (u unpooled) Allocate(stream *core.Stream, size int) (cuda.DevicePtr, error
 }
 
 func (u unpooled) Free(stream *core.Stream, ptr cuda.DevicePtr, _ int) error {
-	return after(stream, func() error {
+	return releaseAfter(stream, func() error {
 		return mempool.Unpooled(func() error { return u.free(stream.Device(), ptr) })
 	})
 }

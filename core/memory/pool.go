@@ -44,7 +44,7 @@ func (d *driverPool) open(release func() error) *Pool {
 func (d *driverPool) destroy() error {
 	mempool.Forget(d.handle)
 	err := errors.Join(d.revokePeers(), relaxed.Do(func() error { return cuda.MemPoolDestroy(d.handle) }))
-	return during(fmt.Sprintf("free pool %#x", d.handle), err)
+	return wrapError(fmt.Sprintf("free pool %#x", d.handle), err)
 }
 
 func (p *Pool) state() *life.Handle {
@@ -54,8 +54,8 @@ func (p *Pool) state() *life.Handle {
 	return &p.handle
 }
 
-// use holds the pool while fn runs, in the capture mode that forbids nothing.
-func (p *Pool) use(fn func(*driverPool) error) error {
+// withPool holds the pool while fn runs, in the capture mode that forbids nothing.
+func (p *Pool) withPool(fn func(*driverPool) error) error {
 	if err := p.state().Acquire("pool"); err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ func (p *Pool) Close() error { return p.state().Close() }
 // Handle returns the driver's handle, or 0 if p is closed.
 func (p *Pool) Handle() cuda.MemoryPool { return cuda.MemoryPool(p.state().Expose()) }
 
-func (p *Pool) about() *driverPool {
+func (p *Pool) driverOrEmpty() *driverPool {
 	if p == nil || p.driver == nil {
 		return new(driverPool)
 	}
@@ -79,14 +79,14 @@ func (p *Pool) about() *driverPool {
 }
 
 // Placement says what kind of memory the pool has, and on which device.
-func (p *Pool) Placement() core.Placement { return p.about().placement }
+func (p *Pool) Placement() core.Placement { return p.driverOrEmpty().placement }
 
 // Location returns where the memory is, or where managed memory prefers to be.
-func (p *Pool) Location() Location { return p.about().at }
+func (p *Pool) Location() Location { return p.driverOrEmpty().at }
 
 // Borrowed reports whether the pool is one that the driver keeps, such as
 // [CurrentDevicePool], which Close does not destroy.
-func (p *Pool) Borrowed() bool { return p.about().borrowed }
+func (p *Pool) Borrowed() bool { return p.driverOrEmpty().borrowed }
 
 var (
 	errPoolInCapture = bridge.NotCapturable("allocating from a pinned, managed or shareable pool", "allocate before the capture")
@@ -101,7 +101,7 @@ func (p *Pool) Allocate(stream *core.Stream, size int) (cuda.DevicePtr, error) {
 	var ptr uint64
 	d := p.driver
 	if err := bridge.WithQueue(stream, func(q bridge.Queue) (err error) {
-		if err = d.admit(stream, size); err == nil {
+		if err = d.checkAllocation(stream, size); err == nil {
 			ptr, err = q.Allocate(uintptr(d.handle), size)
 		}
 		return err
@@ -116,8 +116,8 @@ func (p *Pool) Allocate(stream *core.Stream, size int) (cuda.DevicePtr, error) {
 	return cuda.DevicePtr(ptr), nil
 }
 
-// admit returns the reason why an allocation cannot be made, if there is one.
-func (d *driverPool) admit(stream *core.Stream, size int) error {
+// checkAllocation returns the reason why an allocation cannot be made, if there is one.
+func (d *driverPool) checkAllocation(stream *core.Stream, size int) error {
 	switch {
 	case d.imported():
 		return errImportedPool
@@ -137,7 +137,7 @@ func (p *Pool) Free(stream *core.Stream, ptr cuda.DevicePtr, size int) error {
 		return life.Closed("pool")
 	}
 	return bridge.WithQueue(stream, func(q bridge.Queue) error {
-		if !p.forget() {
+		if !p.countFree() {
 			if !p.handle.Usable() {
 				return life.Closed("pool")
 			}
@@ -151,8 +151,8 @@ func (p *Pool) Free(stream *core.Stream, ptr cuda.DevicePtr, size int) error {
 	})
 }
 
-// forget counts one allocation less, if there is one.
-func (p *Pool) forget() bool {
+// countFree counts one allocation less. It reports false if none is outstanding.
+func (p *Pool) countFree() bool {
 	for {
 		n := p.live.Load()
 		if n == 0 {

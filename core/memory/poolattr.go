@@ -29,9 +29,10 @@ type Reuse struct {
 	AddDependencies bool
 }
 
-// manage is use for what only the process that made the pool can do.
-func (p *Pool) manage(fn func(cuda.MemoryPool) error) error {
-	return p.use(func(d *driverPool) error {
+// withOwnPool keeps the pool open while fn runs. It refuses an imported pool, which
+// only the process that made it can change.
+func (p *Pool) withOwnPool(fn func(cuda.MemoryPool) error) error {
+	return p.withPool(func(d *driverPool) error {
 		if d.imported() {
 			return errImportedPool
 		}
@@ -69,7 +70,7 @@ func writeSwitch(pool cuda.MemoryPool, attribute cuda.MemPoolAttribute, on bool)
 // Usage returns the pool's counters. Like the other attributes and [Pool.Trim],
 // it fails for an imported pool, and does not disturb a graph capture.
 func (p *Pool) Usage() (usage PoolUsage, err error) {
-	err = p.manage(func(pool cuda.MemoryPool) error {
+	err = p.withOwnPool(func(pool cuda.MemoryPool) error {
 		return errors.Join(
 			readBytes(pool, cuda.MemPoolAttrUsedMemCurrent, &usage.Used),
 			readBytes(pool, cuda.MemPoolAttrReservedMemCurrent, &usage.Reserved),
@@ -81,7 +82,7 @@ func (p *Pool) Usage() (usage PoolUsage, err error) {
 
 // ResetPeaks starts the peaks of [Pool.Usage] afresh.
 func (p *Pool) ResetPeaks() error {
-	return p.manage(func(pool cuda.MemoryPool) error {
+	return p.withOwnPool(func(pool cuda.MemoryPool) error {
 		return errors.Join(
 			writeBytes(pool, cuda.MemPoolAttrUsedMemHigh, 0),
 			writeBytes(pool, cuda.MemPoolAttrReservedMemHigh, 0))
@@ -90,7 +91,7 @@ func (p *Pool) ResetPeaks() error {
 
 // ReleaseThreshold returns what [Pool.SetReleaseThreshold] sets.
 func (p *Pool) ReleaseThreshold() (bytes int, err error) {
-	err = p.manage(func(pool cuda.MemoryPool) error {
+	err = p.withOwnPool(func(pool cuda.MemoryPool) error {
 		return readBytes(pool, cuda.MemPoolAttrReleaseThreshold, &bytes)
 	})
 	return bytes, err
@@ -100,7 +101,7 @@ func (p *Pool) ReleaseThreshold() (bytes int, err error) {
 // system while the pool has more than this many bytes. It replaces the default, which is to
 // give back what has been unused for ten seconds; [math.MaxInt] keeps all of it.
 func (p *Pool) SetReleaseThreshold(bytes int) error {
-	return p.manage(func(pool cuda.MemoryPool) error {
+	return p.withOwnPool(func(pool cuda.MemoryPool) error {
 		if bytes < 0 {
 			return fmt.Errorf("a release threshold cannot be negative, %d", bytes)
 		}
@@ -110,7 +111,7 @@ func (p *Pool) SetReleaseThreshold(bytes int) error {
 
 // Reuse returns what [Pool.SetReuse] sets.
 func (p *Pool) Reuse() (reuse Reuse, err error) {
-	err = p.manage(func(pool cuda.MemoryPool) error {
+	err = p.withOwnPool(func(pool cuda.MemoryPool) error {
 		return errors.Join(
 			readSwitch(pool, cuda.MemPoolAttrReuseFollowEventDependencies, &reuse.AfterEvents),
 			readSwitch(pool, cuda.MemPoolAttrReuseAllowOpportunistic, &reuse.Opportunistic),
@@ -121,7 +122,7 @@ func (p *Pool) Reuse() (reuse Reuse, err error) {
 
 // SetReuse sets when memory may pass from one stream to another.
 func (p *Pool) SetReuse(reuse Reuse) error {
-	return p.manage(func(pool cuda.MemoryPool) error {
+	return p.withOwnPool(func(pool cuda.MemoryPool) error {
 		return errors.Join(
 			writeSwitch(pool, cuda.MemPoolAttrReuseFollowEventDependencies, reuse.AfterEvents),
 			writeSwitch(pool, cuda.MemPoolAttrReuseAllowOpportunistic, reuse.Opportunistic),
@@ -133,7 +134,7 @@ func (p *Pool) SetReuse(reuse Reuse) error {
 // bytes of what it has. A closed buffer counts as unused once its stream has been
 // waited for. The driver may keep the memory of a shareable pool.
 func (p *Pool) Trim(keep int) error {
-	return p.manage(func(pool cuda.MemoryPool) error {
+	return p.withOwnPool(func(pool cuda.MemoryPool) error {
 		if keep < 0 {
 			return fmt.Errorf("cannot trim a pool to %d bytes", keep)
 		}

@@ -133,7 +133,7 @@ func planPinnedPool(at Location, needsNode bool) (*driverPool, error) {
 	if at == OnHost() && (needsNode || !version.AtLeast(13, 0)) && len(devices) > 0 {
 		at = NearDevice(devices[0])
 	}
-	if at, err = at.fixed(); err != nil {
+	if at, err = at.resolveFixed(); err != nil {
 		return nil, err
 	}
 	if !at.IsHost() {
@@ -186,7 +186,7 @@ func planManagedPool(preferred Location) (*driverPool, error) {
 			return nil, unsupported.Errorf("a managed pool needs pools and concurrent managed access on every device, which %v lacks; use Managed", dev)
 		}
 	}
-	at, err := preferred.fixed()
+	at, err := preferred.resolveFixed()
 	if err != nil {
 		return nil, err
 	}
@@ -256,7 +256,7 @@ func (d *driverPool) create(o PoolOptions) (*Pool, error) {
 	case o.Shareable:
 		pools.Lock()
 		defer pools.Unlock()
-		return d.enrol(), nil
+		return d.openShared(), nil
 	}
 	return d.open(d.destroy), nil
 }

@@ -29,16 +29,16 @@ type Migration struct {
 // Prefetch moves managed buffers to a location in stream order, so that using
 // them there causes no page faults. See [Migrate].
 func Prefetch(stream *core.Stream, to Location, buffers ...core.Memory) error {
-	return Migrate(stream, each(Migration{To: to}, buffers))
+	return Migrate(stream, migrationsOf(Migration{To: to}, buffers))
 }
 
 // Discard tells the driver, in stream order, that the contents of managed buffers
 // are no longer needed. See [Migrate].
 func Discard(stream *core.Stream, buffers ...core.Memory) error {
-	return Migrate(stream, each(Migration{Discard: true}, buffers))
+	return Migrate(stream, migrationsOf(Migration{Discard: true}, buffers))
 }
 
-func each(m Migration, buffers []core.Memory) (batch []Migration) {
+func migrationsOf(m Migration, buffers []core.Memory) (batch []Migration) {
 	for _, m.Memory = range buffers {
 		batch = append(batch, m)
 	}
@@ -137,7 +137,7 @@ func (p *migrationPlan) add(holds *life.Holds, m Migration) error {
 	} else if err := kargs.CheckDestination(m.Memory.AsBytes()); err != nil {
 		return err
 	}
-	to, err := m.To.target()
+	to, err := m.To.resolveManaged()
 	if err != nil {
 		return err
 	}

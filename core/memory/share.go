@@ -54,11 +54,11 @@ func ExportBuffer(m core.Memory) (*Descriptor, error) {
 		return nil, err
 	}
 	if err := holds[0].Use.With(order.ReadOnly).Wait(context.Background()); err != nil {
-		return nil, during("export a buffer", err)
+		return nil, wrapError("export a buffer", err)
 	}
 	resource, _ := b.Resource()
 	owner, _ := b.Owner()
-	if p, ok := resource.(*Pool); ok && p.about().shared != nil {
+	if p, ok := resource.(*Pool); ok && p.driverOrEmpty().shared != nil {
 		return p.exportBuffer(b)
 	}
 	if v, ok := resource.(*Virtual); ok && v.usable() == nil && v.options.Sharing != NotShared {
@@ -67,7 +67,7 @@ func ExportBuffer(m core.Memory) (*Descriptor, error) {
 	switch imported := owner.(type) {
 	case *importedAllocation:
 		return imported.pool.exportBuffer(b)
-	case *importedSpace:
+	case *importedRange:
 		return nil, errors.New("imported virtual memory cannot be exported again; pass on the descriptor that it came from")
 	}
 	return nil, fmt.Errorf("%v cannot be shared; allocate it from a pool with PoolOptions.Shareable, or with VirtualOptions.Sharing", b)
@@ -88,13 +88,13 @@ func ImportBuffer[T any](stream *core.Stream, d *Descriptor) (b *core.Buffer[T],
 	if err := checkStream(stream); err != nil {
 		return nil, err
 	}
-	err = d.use(func(c *described) error {
+	err = d.use(func(c *descriptorData) error {
 		if c.Size%uint64(element) != 0 {
 			return fmt.Errorf("%d bytes are not a whole number of %T, which has %d", c.Size, *new(T), element)
 		}
 		open := importAllocation
 		if c.Kind == VirtualDescriptor {
-			open = importSpace
+			open = importRange
 		}
 		m, err := open(stream.Device(), c)
 		if err != nil {
@@ -106,7 +106,7 @@ func ImportBuffer[T any](stream *core.Stream, d *Descriptor) (b *core.Buffer[T],
 		}
 		return nil
 	}, BufferDescriptor, VirtualDescriptor)
-	return b, during("import a buffer", err)
+	return b, wrapError("import a buffer", err)
 }
 
 // importedMemory is the allocation or chunks that an imported buffer lies in.
@@ -122,7 +122,7 @@ func Imported(m core.Memory) bool {
 		return false
 	}
 	switch owner, _ := m.AsBytes().Owner(); owner.(type) {
-	case *importedAllocation, *importedSpace:
+	case *importedAllocation, *importedRange:
 		return true
 	}
 	return false

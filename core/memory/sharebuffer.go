@@ -16,9 +16,9 @@ import (
 // guards it.
 type allocation struct {
 	span
-	token token
-	named bool // token is set
-	users int  // buffers
+	token    token
+	hasToken bool // token is set
+	users    int  // buffers
 }
 
 // add notes an allocation that was made here.
@@ -28,15 +28,15 @@ func (s *sharedPool) add(ptr cuda.DevicePtr, size int) {
 	s.allocations[ptr] = &allocation{span: span{ptr, size}, users: 1}
 }
 
-// name notes the driver's token for a. The caller has locked s.
-func (s *sharedPool) name(a *allocation, t token) {
-	a.token, a.named, s.byToken[t] = t, true, a
+// setToken notes the driver's token for a. The caller has locked s.
+func (s *sharedPool) setToken(a *allocation, t token) {
+	a.token, a.hasToken, s.byToken[t] = t, true, a
 }
 
 // remove forgets a. The caller has locked s.
 func (s *sharedPool) remove(a *allocation) {
 	delete(s.allocations, a.start)
-	if a.named {
+	if a.hasToken {
 		delete(s.byToken, a.token)
 	}
 }
@@ -52,8 +52,8 @@ func (s *sharedPool) release(dev *core.Device, a *allocation) error {
 	return inPrimary(dev, func() error { return cuda.MemFree(a.start) })
 }
 
-// freeShared is the rest of Free for a shareable pool. It waits for the stream
-// only if this process has also imported the allocation.
+// freeShared frees an allocation of a shareable pool. It waits for the stream only if
+// this process has also imported the allocation.
 func (p *Pool) freeShared(q bridge.Queue, ptr cuda.DevicePtr, dev *core.Device) error {
 	s := p.driver.shared
 	s.mu.Lock()
@@ -85,11 +85,11 @@ func (p *Pool) exportBuffer(b *core.Buffer[byte]) (*Descriptor, error) {
 	if b.Len() > 0 {
 		start, t, err := s.tokenOf(span{b.Ptr(), b.Len()})
 		if err != nil {
-			return nil, during("export a buffer", err)
+			return nil, wrapError("export a buffer", err)
 		}
 		r.Offset, r.Size, r.Token = uint64(b.Ptr()-start), uint64(b.Len()), t
 	}
-	return describeCopies(r, s.file)
+	return newDescriptorWithCopies(r, s.file)
 }
 
 // tokenOf returns the start and the token of the allocation around want.
@@ -108,12 +108,12 @@ func (s *sharedPool) tokenOf(want span) (cuda.DevicePtr, token, error) {
 	if a == nil || want.end() > a.end() {
 		return 0, token{}, errNotAllocated(want.start)
 	}
-	if !a.named {
+	if !a.hasToken {
 		var data cuda.MemPoolPtrExportData
 		if err := relaxed.Do(func() error { return cuda.MemPoolExportPointer(&data, a.start) }); err != nil {
 			return 0, token{}, err
 		}
-		s.name(a, data.Reserved)
+		s.setToken(a, data.Reserved)
 	}
 	return a.start, a.token, nil
 }
@@ -136,7 +136,7 @@ func (i *importedAllocation) Close() (err error) {
 	return err
 }
 
-func importAllocation(dev *core.Device, c *described) (importedMemory, error) {
+func importAllocation(dev *core.Device, c *descriptorData) (importedMemory, error) {
 	p, err := importPool(c)
 	if err != nil {
 		return importedMemory{}, err
@@ -185,7 +185,7 @@ func (d *driverPool) openAllocation(dev *core.Device, t token) (a *allocation, e
 		}
 		a = &allocation{span: span{ptr, int(size)}, users: 1}
 		s.allocations[ptr] = a
-		s.name(a, t)
+		s.setToken(a, t)
 		return nil
 	})
 	return a, err

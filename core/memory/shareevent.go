@@ -35,14 +35,14 @@ func ExportEvent(e *core.Event) (*Descriptor, error) {
 	state.Ref.Expose()
 	if known, found := importedEvents.Load(event); found {
 		r.Token = known.(token)
-		return describe(r, nil)
+		return newDescriptor(r, nil)
 	}
 	var name cuda.IPCEventHandle
 	if err := e.Context().Do(func() error { return sharingRefused(cuda.IPCGetEventHandle(&name, event)) }); err != nil {
 		return nil, fmt.Errorf("export an event: %w", err)
 	}
 	r.Token = name.Reserved
-	return describe(r, nil)
+	return newDescriptor(r, nil)
 }
 
 // ImportEvent returns the event that another process described, in the primary
@@ -52,7 +52,7 @@ func ExportEvent(e *core.Event) (*Descriptor, error) {
 // was submitted before it, so the processes must tell each other when they have
 // recorded. After the exporter has closed it or ended, only Close is allowed.
 func ImportEvent(d *Descriptor) (e *core.Event, err error) {
-	err = d.use(func(c *described) error {
+	err = d.use(func(c *descriptorData) error {
 		dev, err := core.DeviceByUUID(c.Device)
 		if err != nil {
 			return err
@@ -78,7 +78,7 @@ func ImportEvent(d *Descriptor) (e *core.Event, err error) {
 		}
 		return err
 	}, EventDescriptor)
-	return e, during("import an event", err)
+	return e, wrapError("import an event", err)
 }
 
 type importedEvent struct {

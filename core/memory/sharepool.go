@@ -54,8 +54,9 @@ var pools = struct {
 	byID map[PoolID]*driverPool
 }{byID: map[PoolID]*driverPool{}}
 
-// enrol returns a further Pool for a shared pool. The caller has locked pools.
-func (d *driverPool) enrol() *Pool {
+// openShared returns one more Pool for a shareable or imported pool. The caller holds
+// the lock of the process's table of them.
+func (d *driverPool) openShared() *Pool {
 	s := d.shared
 	s.users++
 	pools.byID[s.id] = d
@@ -92,20 +93,20 @@ func (d *driverPool) share() error {
 	}
 	var id PoolID
 	_, _ = rand.Read(id[:]) // it never fails
-	d.shared = newSharedPool(id, adopt(int(fd)), false)
+	d.shared = newSharedPool(id, ownFile(int(fd)), false)
 	return nil
 }
 
 // ID returns the identity of a pool that is shareable or imported.
 func (p *Pool) ID() (id PoolID, ok bool) {
-	if s := p.about().shared; s != nil {
+	if s := p.driverOrEmpty().shared; s != nil {
 		return s.id, true
 	}
 	return id, false
 }
 
 // Imported reports whether another process made the pool.
-func (p *Pool) Imported() bool { return p.about().imported() }
+func (p *Pool) Imported() bool { return p.driverOrEmpty().imported() }
 
 // ExportPool describes a pool that is shareable or imported to other processes. The
 // caller closes the result.
@@ -118,7 +119,7 @@ func ExportPool(p *Pool) (descriptor *Descriptor, err error) {
 	if d.shared == nil {
 		return nil, fmt.Errorf("the %v was made without PoolOptions.Shareable", d)
 	}
-	return describeCopies(d.record(PoolDescriptor), d.shared.file)
+	return newDescriptorWithCopies(d.record(PoolDescriptor), d.shared.file)
 }
 
 func (d *driverPool) record(kind DescriptorKind) record {
@@ -134,21 +135,21 @@ func (d *driverPool) record(kind DescriptorKind) record {
 // If this process has the pool already, the result stands for the same one and is
 // closed by itself. Only in the process that made it can a pool allocate.
 func ImportPool(d *Descriptor) (p *Pool, err error) {
-	err = d.use(func(c *described) (err error) {
+	err = d.use(func(c *descriptorData) (err error) {
 		p, err = importPool(c)
 		return err
 	}, PoolDescriptor, BufferDescriptor)
-	return p, during("import a pool", err)
+	return p, wrapError("import a pool", err)
 }
 
-func importPool(c *described) (*Pool, error) {
+func importPool(c *descriptorData) (*Pool, error) {
 	pools.Lock()
 	defer pools.Unlock()
 	if d, found := pools.byID[c.Pool]; found {
 		if known := d.record(c.Kind); known.Device != c.Device || known.Node != c.Node {
 			return nil, badDescriptor("it puts pool %v elsewhere than on %v", c.Pool, d.at)
 		}
-		return d.enrol(), nil
+		return d.openShared(), nil
 	}
 	if len(c.attached) == 0 {
 		return nil, fmt.Errorf("pool %v is not open here, and the descriptor has no files; use Send and Receive, or NewDescriptor, or import the pool first", c.Pool)
@@ -178,10 +179,10 @@ func importPool(c *described) (*Pool, error) {
 		}
 		return nil, errors.Join(err, file.Close())
 	}
-	return d.enrol(), nil
+	return d.openShared(), nil
 }
 
-func planImport(c *described) (*driverPool, error) {
+func planImport(c *descriptorData) (*driverPool, error) {
 	if c.Device == (core.UUID{}) {
 		return planPinnedPool(OnNUMANode(int(c.Node)), true)
 	}

@@ -16,15 +16,15 @@ import (
 func (v *Virtual) exportBuffer(b *core.Buffer[byte]) (*Descriptor, error) {
 	r := record{body: body{Kind: VirtualDescriptor, Sharing: v.options.Sharing, Device: v.at.dev.UUID(), Size: uint64(b.Len())}}
 	if b.Len() == 0 {
-		return describe(r, nil)
+		return newDescriptor(r, nil)
 	}
-	s, err := v.spaceAround(b.Ptr())
+	s, err := v.rangeAround(b.Ptr())
 	if err != nil {
 		return nil, err
 	}
 	s.Lock()
 	defer s.Unlock()
-	mappings, err := s.under(b)
+	mappings, err := s.mappingsOf(b)
 	if err != nil {
 		return nil, err
 	}
@@ -45,32 +45,32 @@ func (v *Virtual) exportBuffer(b *core.Buffer[byte]) (*Descriptor, error) {
 				return sharingRefused(err)
 			}
 			if r.chunks = append(r.chunks, chunkRecord{uint64(m.size), fabric}); r.Sharing == ShareByFile {
-				files = append(files, adopt(int(fd)))
+				files = append(files, ownFile(int(fd)))
 			}
 		}
 		return nil
 	}); err != nil {
-		return nil, errors.Join(during("export virtual memory", err), closeFiles(files))
+		return nil, errors.Join(wrapError("export virtual memory", err), closeFiles(files))
 	}
-	return describe(r, files)
+	return newDescriptor(r, files)
 }
 
-// importedSpace owns one import of virtual memory.
-type importedSpace struct {
-	space
+// importedRange owns one import of virtual memory.
+type importedRange struct {
+	addressRange
 	closing sync.Once
 }
 
-func (s *importedSpace) Close() (err error) {
+func (s *importedRange) Close() (err error) {
 	s.closing.Do(func() { err = s.destroy() })
 	return err
 }
 
-func importSpace(dev *core.Device, c *described) (importedMemory, error) {
+func importRange(dev *core.Device, c *descriptorData) (importedMemory, error) {
 	if len(c.attached) != c.files() {
 		return importedMemory{}, errors.New("the descriptor has no files; use Send and Receive, or NewDescriptor")
 	}
-	s := &importedSpace{space: space{dev: dev, at: OnHost()}}
+	s := &importedRange{addressRange: addressRange{dev: dev, at: OnHost()}}
 	if c.Device != (core.UUID{}) {
 		owner, _ := core.DeviceByUUID(c.Device) // over a fabric it need not be visible
 		s.at = OnDevice(owner)
@@ -88,7 +88,7 @@ func importSpace(dev *core.Device, c *described) (importedMemory, error) {
 }
 
 // open imports and maps the chunks of a descriptor.
-func (s *importedSpace) open(c *described) (err error) {
+func (s *importedRange) open(c *descriptorData) (err error) {
 	var chunks []*chunk
 	defer func() {
 		for _, each := range chunks {
@@ -116,7 +116,7 @@ func (s *importedSpace) open(c *described) (err error) {
 		return err
 	}
 	for i, each := range chunks {
-		switch err := s.attach(each, access); {
+		switch err := s.mapChunk(each, access); {
 		case len(s.mappings) == i && (errors.Is(err, cuda.ErrInvalidValue) || errors.Is(err, cuda.ErrNotSupported)):
 			return fmt.Errorf("%w: chunk %d does not have the %d bytes that it claims: %w", ErrBadDescriptor, i+1, each.size, err)
 		case err != nil:
@@ -126,7 +126,7 @@ func (s *importedSpace) open(c *described) (err error) {
 	return nil
 }
 
-func (c *described) importChunk(i int) (handle cuda.MemGenericAllocationHandle, err error) {
+func (c *descriptorData) importChunk(i int) (handle cuda.MemGenericAllocationHandle, err error) {
 	open := func(name uintptr) error { return cuda.MemImportFromShareableHandle(&handle, name, c.Sharing.raw()) }
 	if c.Sharing == ShareByFile {
 		err = withDescriptor(c.attached[i], open)
@@ -140,9 +140,9 @@ func (c *described) importChunk(i int) (handle cuda.MemGenericAllocationHandle, 
 }
 
 // inspect checks an imported chunk against what the driver knows of it, and
-// returns its granularity. The first chunk says where the space is, if the
+// returns its granularity. The first chunk says where the memory is, if the
 // descriptor names no device.
-func (s *importedSpace) inspect(c *described, each *chunk, first bool) (int, error) {
+func (s *importedRange) inspect(c *descriptorData, each *chunk, first bool) (int, error) {
 	var properties cuda.MemAllocationProp
 	if err := cuda.MemGetAllocationPropertiesFromHandle(&properties, each.handle); err != nil {
 		return 0, err

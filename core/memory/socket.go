@@ -30,7 +30,7 @@ func Send(conn Socket, d *Descriptor) error {
 	if isNil(conn) {
 		return life.Closed("connection")
 	}
-	return during("send a descriptor", d.use(func(c *described) error {
+	return wrapError("send a descriptor", d.use(func(c *descriptorData) error {
 		data, err := c.encode()
 		if err != nil {
 			return err
@@ -77,8 +77,8 @@ func Receive(conn Socket) (*Descriptor, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("receive a descriptor: %w", err), closeFiles(files))
 	}
-	d, err := describe(r, files)
-	return d, during("receive a descriptor", err)
+	d, err := newDescriptor(r, files)
+	return d, wrapError("receive a descriptor", err)
 }
 
 // readRest reads to the end of the descriptor of which data has n bytes.

@@ -10,7 +10,7 @@ func checkStream(stream *core.Stream) error {
 	return bridge.WithQueue(stream, func(bridge.Queue) error { return nil })
 }
 
-// after runs release once the stream's work so far is done. See [bridge.Queue.After].
-func after(stream *core.Stream, release func() error) error {
+// releaseAfter runs release once the stream's work so far is done. See [bridge.Queue.After].
+func releaseAfter(stream *core.Stream, release func() error) error {
 	return bridge.WithQueue(stream, func(q bridge.Queue) error { return q.After(release) })
 }

@@ -77,19 +77,19 @@ type Virtual struct {
 	granularity int
 
 	mu     sync.Mutex
-	spaces map[cuda.DevicePtr]*space // by base; guards their users too
+	ranges map[cuda.DevicePtr]*addressRange // by base; guards their users too
 }
 
 // NewVirtual returns a resource of virtual memory for the device. An option that
 // the device or driver lacks gives an error that matches [errors.ErrUnsupported].
 func NewVirtual(dev *core.Device, options *VirtualOptions) (*Virtual, error) {
-	v := &Virtual{dev: dev, options: option.OrZero(options), spaces: map[cuda.DevicePtr]*space{}}
+	v := &Virtual{dev: dev, options: option.OrZero(options), ranges: map[cuda.DevicePtr]*addressRange{}}
 	o := &v.options
 	if o.Location == (Location{}) {
 		o.Location = OnDevice(dev)
 	}
 	var err error
-	if v.at, err = o.Location.fixed(); err != nil {
+	if v.at, err = o.Location.resolveFixed(); err != nil {
 		return nil, err
 	}
 	if err := v.check(); err != nil {
@@ -179,7 +179,8 @@ func accessChanges(at Location, access map[*core.Device]Access) (changes []cuda.
 	return changes, nil
 }
 
-// initialAccess is accessChanges for new memory, which dev and the host can use by default.
+// initialAccess checks the access wanted to new memory, which dev and the host can use
+// by default.
 func initialAccess(dev *core.Device, at Location, access map[*core.Device]Access) ([]cuda.MemAccessDesc, error) {
 	all := map[*core.Device]Access{dev: ReadWrite}
 	maps.Copy(all, access)
@@ -229,21 +230,17 @@ func (v *Virtual) Allocate(stream *core.Stream, size int) (cuda.DevicePtr, error
 	if err := errors.Join(checkStream(stream), mempool.CheckSize(size)); err != nil {
 		return 0, err
 	}
-	return v.build(nil, size, v.access)
+	return v.newRange(nil, size, v.access)
 }
 
-// build returns the base of a new space of size bytes that starts with the memory
-// of old, which is locked or nil.
-func (v *Virtual) build(old *space, size int, access []cuda.MemAccessDesc) (cuda.DevicePtr, error) {
-	size, err := v.roundUp(size)
+// newRange reserves addresses, maps size bytes there and returns the first address.
+// The memory of old, which is locked or nil, is mapped first.
+func (v *Virtual) newRange(old *addressRange, size int, access []cuda.MemAccessDesc) (cuda.DevicePtr, error) {
+	size, room, err := v.sizesFor(size)
 	if err != nil {
 		return 0, err
 	}
-	room, err := v.room(size)
-	if err != nil {
-		return 0, err
-	}
-	s := &space{dev: v.dev, at: v.at, sharing: v.options.Sharing, users: 1}
+	s := &addressRange{dev: v.dev, at: v.at, sharing: v.options.Sharing, users: 1}
 	if err := inPrimary(v.dev, func() error {
 		hint := v.options.Address
 		if err := s.reserve(room, max(v.options.Alignment, v.granularity), hint-hint%cuda.DevicePtr(v.granularity)); err != nil {
@@ -251,28 +248,33 @@ func (v *Virtual) build(old *space, size int, access []cuda.MemAccessDesc) (cuda
 		}
 		if old != nil {
 			for _, m := range old.mappings {
-				if err := s.attach(m.chunk, m.access); err != nil {
+				if err := s.mapChunk(m.chunk, m.access); err != nil {
 					return err
 				}
 			}
 		}
-		return s.fill(size, &v.properties, access)
+		return s.mapNew(size, &v.properties, access)
 	}); err != nil {
 		return 0, errors.Join(err, s.destroy())
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.spaces[s.base()] = s
+	v.ranges[s.base()] = s
 	return s.base(), nil
 }
 
-// room returns how much to reserve for a buffer that takes size bytes.
-func (v *Virtual) room(size int) (int, error) {
-	room := v.options.Reserve
-	if room == 0 {
-		room = max(2*min(size, math.MaxInt/4), 1<<30)
+// sizesFor returns how many bytes to map, and how many to reserve, for a buffer of
+// size bytes.
+func (v *Virtual) sizesFor(size int) (mapped, reserved int, err error) {
+	if mapped, err = v.roundUp(size); err != nil {
+		return 0, 0, err
 	}
-	return v.roundUp(max(room, size))
+	reserved = v.options.Reserve
+	if reserved == 0 {
+		reserved = max(2*min(mapped, math.MaxInt/4), 1<<30)
+	}
+	reserved, err = v.roundUp(max(reserved, mapped))
+	return mapped, reserved, err
 }
 
 // Free implements [core.MemoryResource]. It waits for the stream.
@@ -280,16 +282,17 @@ func (v *Virtual) Free(stream *core.Stream, ptr cuda.DevicePtr, _ int) error {
 	if err := v.usable(); err != nil {
 		return err
 	}
-	return after(stream, func() error { return v.release(ptr) })
+	return releaseAfter(stream, func() error { return v.release(ptr) })
 }
 
-// release counts one buffer less in the space at base, and frees it after the last.
+// release counts one buffer less in the address range at base, and frees the range
+// after the last.
 func (v *Virtual) release(base cuda.DevicePtr) error {
 	v.mu.Lock()
-	s, found := v.spaces[base]
+	s, found := v.ranges[base]
 	if found {
 		if s.users--; s.users == 0 {
-			delete(v.spaces, base)
+			delete(v.ranges, base)
 		}
 	}
 	last := found && s.users == 0
@@ -303,18 +306,18 @@ func (v *Virtual) release(base cuda.DevicePtr) error {
 	return nil
 }
 
-// spaceAround returns the space of a buffer at ptr that the caller holds.
-func (v *Virtual) spaceAround(ptr cuda.DevicePtr) (*space, error) {
+// rangeAround returns the address range of a buffer at ptr that the caller holds.
+func (v *Virtual) rangeAround(ptr cuda.DevicePtr) (*addressRange, error) {
 	if err := v.usable(); err != nil {
 		return nil, err
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if s, found := v.spaces[ptr]; found {
+	if s, found := v.ranges[ptr]; found {
 		return s, nil
 	}
 	var nearest cuda.DevicePtr
-	for base := range v.spaces {
+	for base := range v.ranges {
 		if nearest < base && base < ptr {
 			nearest = base
 		}
@@ -322,5 +325,5 @@ func (v *Virtual) spaceAround(ptr cuda.DevicePtr) (*space, error) {
 	if nearest == 0 {
 		return nil, errNotAllocated(ptr)
 	}
-	return v.spaces[nearest], nil
+	return v.ranges[nearest], nil
 }

@@ -20,12 +20,12 @@ const (
 var scopeNames = map[AffinityScope]string{ScopeNode: "node", ScopeSocket: "socket"}
 
 // String returns the scope's name.
-func (s AffinityScope) String() string { return word(s, scopeNames) }
+func (s AffinityScope) String() string { return enumName(s, scopeNames) }
 
 // NUMANode returns the NUMA node that the GPU's own memory forms, on machines
 // where it does. For the host's nodes near it, see [Device.MemoryAffinity]. It needs CUDA 12.4.
 func (d *Device) NUMANode() (int, error) {
-	node, err := number[int32](d, nvml.DeviceGetNUMANodeID)
+	node, err := getInt[int32](d, nvml.DeviceGetNUMANodeID)
 	return int(node), err
 }
 

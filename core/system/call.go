@@ -65,31 +65,31 @@ type integer interface {
 	~int | ~int32 | ~int64 | ~uint32 | ~uint64
 }
 
-// number is [get] for one integer, converted to R.
-func number[R, T integer](d *Device, query func(nvml.Device, *T) error) (R, error) {
+// getInt returns the one integer that query writes, converted to R.
+func getInt[R, T integer](d *Device, query func(nvml.Device, *T) error) (R, error) {
 	v, err := get(d, query)
 	return R(v), err
 }
 
-// numberOf is [number] for a query that selects by one argument.
-func numberOf[R, T integer, A any](d *Device, arg A, query func(nvml.Device, A, *T) error) (R, error) {
-	return number[R](d, func(h nvml.Device, out *T) error { return query(h, arg, out) })
+// getIntFor returns the integer that query writes for arg, such as a clock or a link.
+func getIntFor[R, T integer, A any](d *Device, arg A, query func(nvml.Device, A, *T) error) (R, error) {
+	return getInt[R](d, func(h nvml.Device, out *T) error { return query(h, arg, out) })
 }
 
-// enabled is [get] for a switch.
-func enabled[T ~uint32](d *Device, query func(nvml.Device, *T) error) (bool, error) {
+// getBool reports whether the state that query writes is enabled.
+func getBool[T ~uint32](d *Device, query func(nvml.Device, *T) error) (bool, error) {
 	v, err := get(d, query)
 	return v != 0, err
 }
 
-// pair is [get] for a query with two results.
-func pair[T any](d *Device, query func(nvml.Device, *T, *T) error) (T, T, error) {
+// getPair returns the two values that query writes.
+func getPair[T any](d *Device, query func(nvml.Device, *T, *T) error) (T, T, error) {
 	v, err := get(d, func(h nvml.Device, out *[2]T) error { return query(h, &out[0], &out[1]) })
 	return v[0], v[1], err
 }
 
-// text is [get] for a string. NVML's longest is 96 bytes.
-func text(d *Device, query func(nvml.Device, *byte, uint32) error) (string, error) {
+// getString returns the text that query writes. NVML's longest is 96 bytes.
+func getString(d *Device, query func(nvml.Device, *byte, uint32) error) (string, error) {
 	v, err := get(d, func(h nvml.Device, out *[128]byte) error { return query(h, &out[0], uint32(len(out))) })
 	return ffi.BufferString(v[:]), err
 }

@@ -16,26 +16,26 @@ const (
 var clockNames = map[ClockDomain]string{ClockGraphics: "graphics", ClockSM: "SM", ClockMemory: "memory", ClockVideo: "video"}
 
 // String returns the domain's name.
-func (c ClockDomain) String() string { return word(c, clockNames) }
+func (c ClockDomain) String() string { return enumName(c, clockNames) }
 
 // Clock returns the rate that a domain runs at now.
 func (d *Device) Clock(domain ClockDomain) (Megahertz, error) {
-	return numberOf[Megahertz](d, nvml.ClockType(domain), nvml.DeviceGetClockInfo)
+	return getIntFor[Megahertz](d, nvml.ClockType(domain), nvml.DeviceGetClockInfo)
 }
 
 // MaxClock returns the highest rate of a domain.
 func (d *Device) MaxClock(domain ClockDomain) (Megahertz, error) {
-	return numberOf[Megahertz](d, nvml.ClockType(domain), nvml.DeviceGetMaxClockInfo)
+	return getIntFor[Megahertz](d, nvml.ClockType(domain), nvml.DeviceGetMaxClockInfo)
 }
 
 // MaxBoostClock returns the highest boost rate that the board's maker allows a domain.
 func (d *Device) MaxBoostClock(domain ClockDomain) (Megahertz, error) {
-	return numberOf[Megahertz](d, nvml.ClockType(domain), nvml.DeviceGetMaxCustomerBoostClock)
+	return getIntFor[Megahertz](d, nvml.ClockType(domain), nvml.DeviceGetMaxCustomerBoostClock)
 }
 
 // ClockRange returns the rates of a domain in a performance state.
 func (d *Device) ClockRange(domain ClockDomain, state PState) (Range[Megahertz], error) {
-	low, high, err := pair(d, func(h nvml.Device, low, high *uint32) error {
+	low, high, err := getPair(d, func(h nvml.Device, low, high *uint32) error {
 		return nvml.DeviceGetMinMaxClockOfPState(h, nvml.ClockType(domain), nvml.PStates(state), low, high)
 	})
 	return Range[Megahertz]{Megahertz(low), Megahertz(high)}, err
@@ -67,7 +67,7 @@ type AutoBoost struct {
 
 // AutoBoost returns the state of automatic boosting.
 func (d *Device) AutoBoost() (AutoBoost, error) {
-	now, byDefault, err := pair(d, nvml.DeviceGetAutoBoostedClocksEnabled)
+	now, byDefault, err := getPair(d, nvml.DeviceGetAutoBoostedClocksEnabled)
 	return AutoBoost{Enabled: now != 0, Default: byDefault != 0}, err
 }
 
@@ -95,23 +95,23 @@ var reasonNames = map[ClockReasons]string{
 }
 
 // String lists the reasons, or returns "none".
-func (r ClockReasons) String() string { return words(r, reasonNames) }
+func (r ClockReasons) String() string { return flagNames(r, reasonNames) }
 
 // ClockReasons returns what holds the clocks down now. NVML calls these clock
 // event reasons, and once called them throttle reasons.
 func (d *Device) ClockReasons() (ClockReasons, error) {
-	reasons, err := number[ClockReasons](d, nvml.DeviceGetCurrentClocksEventReasons)
+	reasons, err := getInt[ClockReasons](d, nvml.DeviceGetCurrentClocksEventReasons)
 	if tooOld(err) {
-		return number[ClockReasons](d, nvml.DeviceGetCurrentClocksThrottleReasons) //nolint:staticcheck // for older drivers
+		return getInt[ClockReasons](d, nvml.DeviceGetCurrentClocksThrottleReasons) //nolint:staticcheck // for older drivers
 	}
 	return reasons, err
 }
 
 // SupportedClockReasons returns the reasons that [Device.ClockReasons] can report.
 func (d *Device) SupportedClockReasons() (ClockReasons, error) {
-	reasons, err := number[ClockReasons](d, nvml.DeviceGetSupportedClocksEventReasons)
+	reasons, err := getInt[ClockReasons](d, nvml.DeviceGetSupportedClocksEventReasons)
 	if tooOld(err) {
-		return number[ClockReasons](d, nvml.DeviceGetSupportedClocksThrottleReasons) //nolint:staticcheck // for older drivers
+		return getInt[ClockReasons](d, nvml.DeviceGetSupportedClocksThrottleReasons) //nolint:staticcheck // for older drivers
 	}
 	return reasons, err
 }

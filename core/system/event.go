@@ -38,7 +38,7 @@ var eventNames = map[EventTypes]string{
 }
 
 // String lists the types, or returns "none".
-func (t EventTypes) String() string { return words(t, eventNames) }
+func (t EventTypes) String() string { return flagNames(t, eventNames) }
 
 // Event is something that happened to a GPU.
 type Event struct {
@@ -51,7 +51,7 @@ type Event struct {
 
 // SupportedEventTypes returns the events that the GPU can report.
 func (d *Device) SupportedEventTypes() (EventTypes, error) {
-	return number[EventTypes](d, nvml.DeviceGetSupportedEventTypes)
+	return getInt[EventTypes](d, nvml.DeviceGetSupportedEventTypes)
 }
 
 // WatchDevices starts recording events on one or more GPUs. Each must support all
@@ -115,7 +115,7 @@ const (
 var driverEventNames = map[DriverEventTypes]string{EventDriverUnbind: "driver unbind", EventDriverBind: "driver bind"}
 
 // String lists the types, or returns "none".
-func (t DriverEventTypes) String() string { return words(t, driverEventNames) }
+func (t DriverEventTypes) String() string { return flagNames(t, driverEventNames) }
 
 // DriverEvent is a GPU coming or going.
 type DriverEvent struct {

@@ -14,7 +14,7 @@ type Fan struct {
 }
 
 // FanCount returns the number of fans, which is 0 on a passively cooled board.
-func (d *Device) FanCount() (int, error) { return number[int](d, nvml.DeviceGetNumFans) }
+func (d *Device) FanCount() (int, error) { return getInt[int](d, nvml.DeviceGetNumFans) }
 
 // Fan returns the fan with an index below [Device.FanCount].
 func (d *Device) Fan(index int) (Fan, error) {
@@ -36,7 +36,7 @@ func (d *Device) Fans() ([]Fan, error) {
 
 // Speed returns the speed that the fan is driven at, even if it is blocked.
 func (f Fan) Speed() (Percent, error) {
-	return numberOf[Percent](f.device, f.index, nvml.DeviceGetFanSpeedV2)
+	return getIntFor[Percent](f.device, f.index, nvml.DeviceGetFanSpeedV2)
 }
 
 // RPM returns [Fan.Speed] in revolutions a minute. It needs CUDA 12.8.
@@ -50,12 +50,12 @@ func (f Fan) RPM() (int, error) {
 
 // TargetSpeed returns the speed that the fan is moving towards.
 func (f Fan) TargetSpeed() (Percent, error) {
-	return numberOf[Percent](f.device, f.index, nvml.DeviceGetTargetFanSpeed)
+	return getIntFor[Percent](f.device, f.index, nvml.DeviceGetTargetFanSpeed)
 }
 
 // SpeedRange returns the speeds that [Fan.SetSpeed] accepts.
 func (f Fan) SpeedRange() (Range[Percent], error) {
-	low, high, err := pair(f.device, nvml.DeviceGetMinMaxFanSpeed)
+	low, high, err := getPair(f.device, nvml.DeviceGetMinMaxFanSpeed)
 	return Range[Percent]{Percent(low), Percent(high)}, err
 }
 
@@ -71,11 +71,11 @@ const (
 var fanPolicyNames = map[FanPolicy]string{FanAutomatic: "automatic", FanManual: "manual"}
 
 // String returns the policy's name.
-func (p FanPolicy) String() string { return word(p, fanPolicyNames) }
+func (p FanPolicy) String() string { return enumName(p, fanPolicyNames) }
 
 // Policy returns what decides the fan's speed.
 func (f Fan) Policy() (FanPolicy, error) {
-	return numberOf[FanPolicy](f.device, f.index, nvml.DeviceGetFanControlPolicy)
+	return getIntFor[FanPolicy](f.device, f.index, nvml.DeviceGetFanControlPolicy)
 }
 
 // SetSpeed holds the fan at a speed from 0 to 100 until [Fan.ResetSpeed], even after
@@ -108,7 +108,7 @@ const (
 var coolerSignalNames = map[CoolerSignal]string{CoolerFixed: "fixed", CoolerToggle: "on or off", CoolerVariable: "variable"}
 
 // String returns the signal's name.
-func (s CoolerSignal) String() string { return word(s, coolerSignalNames) }
+func (s CoolerSignal) String() string { return enumName(s, coolerSignalNames) }
 
 // CoolerTargets is a set of parts that a cooler cools.
 type CoolerTargets uint32
@@ -123,7 +123,7 @@ const (
 var coolerTargetNames = map[CoolerTargets]string{CoolsGPU: "GPU", CoolsMemory: "memory", CoolsPowerSupply: "power supply"}
 
 // String lists the parts, or returns "none".
-func (t CoolerTargets) String() string { return words(t, coolerTargetNames) }
+func (t CoolerTargets) String() string { return flagNames(t, coolerTargetNames) }
 
 // Cooler describes a cooling unit.
 type Cooler struct {

@@ -6,16 +6,18 @@ import (
 )
 
 // Index returns the index for [GetDevice] or, for a MIG device, its slot in its parent.
-func (d *Device) Index() (int, error) { return number[int](d, nvml.DeviceGetIndex) }
+func (d *Device) Index() (int, error) { return getInt[int](d, nvml.DeviceGetIndex) }
 
 // Name returns the product name, such as "NVIDIA H100 80GB HBM3".
-func (d *Device) Name() (string, error) { return text(d, nvml.DeviceGetName) }
+func (d *Device) Name() (string, error) { return getString(d, nvml.DeviceGetName) }
 
 // Serial returns the serial number that is printed on the board.
-func (d *Device) Serial() (string, error) { return text(d, nvml.DeviceGetSerial) }
+func (d *Device) Serial() (string, error) { return getString(d, nvml.DeviceGetSerial) }
 
 // BoardPartNumber returns the part number of the board.
-func (d *Device) BoardPartNumber() (string, error) { return text(d, nvml.DeviceGetBoardPartNumber) }
+func (d *Device) BoardPartNumber() (string, error) {
+	return getString(d, nvml.DeviceGetBoardPartNumber)
+}
 
 // UUID returns the identifier that the device has in both NVML and CUDA.
 func (d *Device) UUID() (core.UUID, error) {
@@ -28,17 +30,17 @@ func (d *Device) UUID() (core.UUID, error) {
 
 // PrefixedUUID returns the UUID as NVML writes it and CUDA_VISIBLE_DEVICES takes
 // it: starting with "GPU-" or "MIG-", except on some integrated GPUs.
-func (d *Device) PrefixedUUID() (string, error) { return text(d, nvml.DeviceGetUUID) }
+func (d *Device) PrefixedUUID() (string, error) { return getString(d, nvml.DeviceGetUUID) }
 
 // ModuleID returns the GPU's place on its baseboard, or 0 if it is not on one.
-func (d *Device) ModuleID() (int, error) { return number[int](d, nvml.DeviceGetModuleID) }
+func (d *Device) ModuleID() (int, error) { return getInt[int](d, nvml.DeviceGetModuleID) }
 
 // MinorNumber returns the N of the GPU's /dev/nvidiaN. It is for Linux only.
-func (d *Device) MinorNumber() (int, error) { return number[int](d, nvml.DeviceGetMinorNumber) }
+func (d *Device) MinorNumber() (int, error) { return getInt[int](d, nvml.DeviceGetMinorNumber) }
 
 // ComputeCapability returns the GPU's CUDA compute capability.
 func (d *Device) ComputeCapability() (core.ComputeCapability, error) {
-	major, minor, err := pair(d, nvml.DeviceGetCUDAComputeCapability)
+	major, minor, err := getPair(d, nvml.DeviceGetCUDAComputeCapability)
 	return core.ComputeCapability{Major: int(major), Minor: int(minor)}, err
 }
 
@@ -76,10 +78,10 @@ var brandNames = map[Brand]string{
 }
 
 // String returns the brand's name.
-func (b Brand) String() string { return word(b, brandNames) }
+func (b Brand) String() string { return enumName(b, brandNames) }
 
 // Brand returns the GPU's product line.
-func (d *Device) Brand() (Brand, error) { return number[Brand](d, nvml.DeviceGetBrand) }
+func (d *Device) Brand() (Brand, error) { return getInt[Brand](d, nvml.DeviceGetBrand) }
 
 // Architecture is a generation of GPUs.
 type Architecture uint32
@@ -105,9 +107,9 @@ var architectureNames = map[Architecture]string{
 }
 
 // String returns the architecture's name.
-func (a Architecture) String() string { return word(a, architectureNames) }
+func (a Architecture) String() string { return enumName(a, architectureNames) }
 
 // Architecture returns the GPU's generation.
 func (d *Device) Architecture() (Architecture, error) {
-	return number[Architecture](d, nvml.DeviceGetArchitecture)
+	return getInt[Architecture](d, nvml.DeviceGetArchitecture)
 }

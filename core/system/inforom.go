@@ -22,18 +22,18 @@ var infoROMNames = map[InfoROMObject]string{
 }
 
 // String returns the object's name.
-func (o InfoROMObject) String() string { return word(o, infoROMNames) }
+func (o InfoROMObject) String() string { return enumName(o, infoROMNames) }
 
 // InfoROMVersion returns the version of one object's layout.
 func (d *Device) InfoROMVersion(object InfoROMObject) (string, error) {
-	return text(d, func(h nvml.Device, out *byte, size uint32) error {
+	return getString(d, func(h nvml.Device, out *byte, size uint32) error {
 		return nvml.DeviceGetInfoROMVersion(h, nvml.InfoROMObject(object), out, size)
 	})
 }
 
 // InfoROMImageVersion returns the version of the image that was flashed to the board.
 func (d *Device) InfoROMImageVersion() (string, error) {
-	return text(d, nvml.DeviceGetInfoROMImageVersion)
+	return getString(d, nvml.DeviceGetInfoROMImageVersion)
 }
 
 // InfoROMChecksum returns a checksum of the stored settings, which is equal on

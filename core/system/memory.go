@@ -30,7 +30,7 @@ func (d *Device) BAR1Memory() (Memory, error) {
 
 // ECCMode reports whether memory errors are detected and corrected.
 func (d *Device) ECCMode() (Mode, error) {
-	current, pending, err := pair(d, nvml.DeviceGetECCMode)
+	current, pending, err := getPair(d, nvml.DeviceGetECCMode)
 	return Mode{Enabled: current != 0, Pending: pending != 0}, err
 }
 
@@ -46,7 +46,7 @@ const (
 var eccPeriodNames = map[ECCPeriod]string{ECCVolatile: "volatile", ECCAggregate: "aggregate"}
 
 // String returns the period's name.
-func (p ECCPeriod) String() string { return word(p, eccPeriodNames) }
+func (p ECCPeriod) String() string { return enumName(p, eccPeriodNames) }
 
 // ECCErrors counts memory errors.
 type ECCErrors struct{ Corrected, Uncorrected uint64 }

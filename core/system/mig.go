@@ -7,11 +7,11 @@ import (
 )
 
 // IsMIG reports whether d is a slice of a multi-instance GPU, and not a whole GPU.
-func (d *Device) IsMIG() (bool, error) { return enabled(d, nvml.DeviceIsMIGDeviceHandle) }
+func (d *Device) IsMIG() (bool, error) { return getBool(d, nvml.DeviceIsMIGDeviceHandle) }
 
 // MIGMode reports whether the GPU is divided into slices.
 func (d *Device) MIGMode() (Mode, error) {
-	current, pending, err := pair(d, nvml.DeviceGetMIGMode)
+	current, pending, err := getPair(d, nvml.DeviceGetMIGMode)
 	return Mode{Enabled: current == nvml.DeviceMIGEnable, Pending: pending == nvml.DeviceMIGEnable}, err
 }
 
@@ -31,7 +31,7 @@ func (d *Device) SetMIGMode(on bool) error {
 
 // MaxMIGDevices returns the most slices that the GPU can have, or 0 if it has no MIG.
 func (d *Device) MaxMIGDevices() (int, error) {
-	return number[int](d, nvml.DeviceGetMaxMIGDeviceCount)
+	return getInt[int](d, nvml.DeviceGetMaxMIGDeviceCount)
 }
 
 // MIGDevices returns the GPU's slices, which are none while MIG is off. When slices

@@ -9,14 +9,14 @@ func (d *Device) C2CEnabled() (bool, error) {
 }
 
 // DisplayConnected reports whether a monitor is plugged in.
-func (d *Device) DisplayConnected() (bool, error) { return enabled(d, nvml.DeviceGetDisplayMode) }
+func (d *Device) DisplayConnected() (bool, error) { return getBool(d, nvml.DeviceGetDisplayMode) }
 
 // DisplayActive reports whether the GPU holds a display, with or without a monitor.
-func (d *Device) DisplayActive() (bool, error) { return enabled(d, nvml.DeviceGetDisplayActive) }
+func (d *Device) DisplayActive() (bool, error) { return getBool(d, nvml.DeviceGetDisplayActive) }
 
 // PersistenceMode reports whether the driver keeps the GPU initialized while no
 // process uses it. It is for Linux only.
-func (d *Device) PersistenceMode() (bool, error) { return enabled(d, nvml.DeviceGetPersistenceMode) }
+func (d *Device) PersistenceMode() (bool, error) { return getBool(d, nvml.DeviceGetPersistenceMode) }
 
 // SetPersistenceMode sets [Device.PersistenceMode] for the whole machine until it
 // reboots. It needs root. After turning it off on a GPU that is a NUMA node, look
@@ -45,7 +45,7 @@ const (
 var addressingNames = map[AddressingMode]string{AddressingNone: "none", AddressingHMM: "HMM", AddressingATS: "ATS"}
 
 // String returns the mode's name.
-func (m AddressingMode) String() string { return word(m, addressingNames) }
+func (m AddressingMode) String() string { return enumName(m, addressingNames) }
 
 // AddressingMode returns how the GPU reaches ordinary host memory. It needs Linux and CUDA 13.
 func (d *Device) AddressingMode() (AddressingMode, error) {

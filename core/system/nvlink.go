@@ -39,7 +39,7 @@ func (d *Device) NVLinks() ([]NVLink, error) {
 
 // Active reports whether the link is up.
 func (l NVLink) Active() (bool, error) {
-	state, err := numberOf[uint32](l.device, l.index, nvml.DeviceGetNVLinkState)
+	state, err := getIntFor[uint32](l.device, l.index, nvml.DeviceGetNVLinkState)
 	return state != 0, err
 }
 
@@ -64,9 +64,9 @@ var nvlinkNames = map[NVLinkVersion]string{
 }
 
 // String returns text such as "4.0".
-func (v NVLinkVersion) String() string { return word(v, nvlinkNames) }
+func (v NVLinkVersion) String() string { return enumName(v, nvlinkNames) }
 
 // Version returns the link's generation.
 func (l NVLink) Version() (NVLinkVersion, error) {
-	return numberOf[NVLinkVersion](l.device, l.index, nvml.DeviceGetNVLinkVersion)
+	return getIntFor[NVLinkVersion](l.device, l.index, nvml.DeviceGetNVLinkVersion)
 }

@@ -40,34 +40,34 @@ func (d *Device) PCIInfo() (PCIInfo, error) {
 
 // PCIeGeneration returns the generation that the link runs at now. An idle GPU may lower it.
 func (d *Device) PCIeGeneration() (int, error) {
-	return number[int](d, nvml.DeviceGetCurrPCIeLinkGeneration)
+	return getInt[int](d, nvml.DeviceGetCurrPCIeLinkGeneration)
 }
 
 // MaxPCIeGeneration returns the highest generation that both the GPU and its slot allow.
 func (d *Device) MaxPCIeGeneration() (int, error) {
-	return number[int](d, nvml.DeviceGetMaxPCIeLinkGeneration)
+	return getInt[int](d, nvml.DeviceGetMaxPCIeLinkGeneration)
 }
 
 // GPUMaxPCIeGeneration returns the highest generation of the GPU itself, in any slot.
 func (d *Device) GPUMaxPCIeGeneration() (int, error) {
-	return number[int](d, nvml.DeviceGetGPUMaxPCIeLinkGeneration)
+	return getInt[int](d, nvml.DeviceGetGPUMaxPCIeLinkGeneration)
 }
 
 // PCIeWidth returns the number of lanes in use now.
-func (d *Device) PCIeWidth() (int, error) { return number[int](d, nvml.DeviceGetCurrPCIeLinkWidth) }
+func (d *Device) PCIeWidth() (int, error) { return getInt[int](d, nvml.DeviceGetCurrPCIeLinkWidth) }
 
 // MaxPCIeWidth returns the most lanes that both the GPU and its slot allow.
-func (d *Device) MaxPCIeWidth() (int, error) { return number[int](d, nvml.DeviceGetMaxPCIeLinkWidth) }
+func (d *Device) MaxPCIeWidth() (int, error) { return getInt[int](d, nvml.DeviceGetMaxPCIeLinkWidth) }
 
 // PCIeSendRate measures the traffic out of the GPU. It blocks for 20 ms to do so.
 func (d *Device) PCIeSendRate() (KilobytesPerSecond, error) {
-	return numberOf[KilobytesPerSecond](d, nvml.PCIeUtilTXBytes, nvml.DeviceGetPCIeThroughput)
+	return getIntFor[KilobytesPerSecond](d, nvml.PCIeUtilTXBytes, nvml.DeviceGetPCIeThroughput)
 }
 
 // PCIeReceiveRate measures the traffic into the GPU. It blocks for 20 ms to do so.
 func (d *Device) PCIeReceiveRate() (KilobytesPerSecond, error) {
-	return numberOf[KilobytesPerSecond](d, nvml.PCIeUtilRXBytes, nvml.DeviceGetPCIeThroughput)
+	return getIntFor[KilobytesPerSecond](d, nvml.PCIeUtilRXBytes, nvml.DeviceGetPCIeThroughput)
 }
 
 // PCIeReplays counts the packets that had to be sent again, a sign of a poor link.
-func (d *Device) PCIeReplays() (int, error) { return number[int](d, nvml.DeviceGetPCIeReplayCounter) }
+func (d *Device) PCIeReplays() (int, error) { return getInt[int](d, nvml.DeviceGetPCIeReplayCounter) }

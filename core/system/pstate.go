@@ -18,12 +18,12 @@ func (p PState) String() string {
 	if p < nvml.MaxGPUPerfPStates {
 		return "P" + strconv.Itoa(int(p))
 	}
-	return word(p, map[PState]string{PStateUnknown: "unknown"})
+	return enumName(p, map[PState]string{PStateUnknown: "unknown"})
 }
 
 // PerformanceState returns the state that the GPU is in, which may be [PStateUnknown].
 func (d *Device) PerformanceState() (PState, error) {
-	return number[PState](d, nvml.DeviceGetPerformanceState)
+	return getInt[PState](d, nvml.DeviceGetPerformanceState)
 }
 
 // SupportedPerformanceStates returns the states that the GPU has.
@@ -60,7 +60,7 @@ const (
 var loadNames = map[LoadDomain]string{LoadGPU: "GPU", LoadMemory: "memory", LoadVideo: "video", LoadBus: "bus"}
 
 // String returns the domain's name.
-func (l LoadDomain) String() string { return word(l, loadNames) }
+func (l LoadDomain) String() string { return enumName(l, loadNames) }
 
 // PStateLoad is the load of one domain, with the levels at which the driver
 // changes the performance state.

@@ -6,7 +6,7 @@ import "github.com/purecuda/purecuda/nvml"
 func (d *Device) Temperature() (Celsius, error) {
 	t, err := get(d, nvml.DeviceGetTemperatureV) // the zero sensor is the die
 	if tooOld(err) {
-		old, err := numberOf[int32](d, nvml.TemperatureGPU, nvml.DeviceGetTemperature) //nolint:staticcheck // for older drivers
+		old, err := getIntFor[int32](d, nvml.TemperatureGPU, nvml.DeviceGetTemperature) //nolint:staticcheck // for older drivers
 		return Celsius(old), err
 	}
 	return Celsius(t.Temperature), err
@@ -40,13 +40,13 @@ var thresholdNames = map[Threshold]string{
 }
 
 // String returns the threshold's name.
-func (t Threshold) String() string { return word(t, thresholdNames) }
+func (t Threshold) String() string { return enumName(t, thresholdNames) }
 
 // TemperatureThreshold returns the temperature of a threshold. From Ada on, NVIDIA
 // is replacing the first four with margins; read those with [Device.FieldValues]
 // and [nvml.FIDevTemperatureShutdownTlimit] and its neighbours.
 func (d *Device) TemperatureThreshold(threshold Threshold) (Celsius, error) {
-	t, err := numberOf[int32](d, nvml.TemperatureThresholds(threshold), nvml.DeviceGetTemperatureThreshold)
+	t, err := getIntFor[int32](d, nvml.TemperatureThresholds(threshold), nvml.DeviceGetTemperatureThreshold)
 	return Celsius(t), err
 }
 
@@ -72,7 +72,7 @@ var thermalTargetNames = map[ThermalTarget]string{
 }
 
 // String returns the target's name.
-func (t ThermalTarget) String() string { return word(t, thermalTargetNames) }
+func (t ThermalTarget) String() string { return enumName(t, thermalTargetNames) }
 
 // ThermalController is the chip that reads a sensor. Its values are those of [nvml.ThermalController].
 type ThermalController int32
@@ -90,7 +90,9 @@ var controllerNames = map[nvml.ThermalController]string{
 }
 
 // String returns the controller's name.
-func (c ThermalController) String() string { return word(nvml.ThermalController(c), controllerNames) }
+func (c ThermalController) String() string {
+	return enumName(nvml.ThermalController(c), controllerNames)
+}
 
 // ThermalSensor is one temperature sensor.
 type ThermalSensor struct {

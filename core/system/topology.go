@@ -21,14 +21,14 @@ var topologyNames = map[TopologyLevel]string{
 }
 
 // String returns the level's name.
-func (l TopologyLevel) String() string { return word(l, topologyNames) }
+func (l TopologyLevel) String() string { return enumName(l, topologyNames) }
 
 // CommonAncestor returns the nearest part that joins d and other. It is for Linux only.
 func (d *Device) CommonAncestor(other *Device) (TopologyLevel, error) {
 	if err := other.check(); err != nil {
 		return 0, err
 	}
-	return numberOf[TopologyLevel](d, other.handle, nvml.DeviceGetTopologyCommonAncestor)
+	return getIntFor[TopologyLevel](d, other.handle, nvml.DeviceGetTopologyCommonAncestor)
 }
 
 // NearestDevices returns the other GPUs that are joined to d at a level. It is for Linux only.
@@ -82,7 +82,7 @@ var capabilityNames = map[P2PCapability]string{
 }
 
 // String returns the capability's name.
-func (c P2PCapability) String() string { return word(c, capabilityNames) }
+func (c P2PCapability) String() string { return enumName(c, capabilityNames) }
 
 // P2PStatus says whether a [P2PCapability] is there, or why not.
 type P2PStatus uint32
@@ -105,7 +105,7 @@ var statusNames = map[P2PStatus]string{
 }
 
 // String describes the status.
-func (s P2PStatus) String() string { return word(s, statusNames) }
+func (s P2PStatus) String() string { return enumName(s, statusNames) }
 
 // P2PStatus returns whether d has a capability towards peer. With an error, the
 // status is [P2PUnknown].
@@ -113,7 +113,7 @@ func (d *Device) P2PStatus(peer *Device, capability P2PCapability) (P2PStatus, e
 	if err := peer.check(); err != nil {
 		return P2PUnknown, err
 	}
-	status, err := number[P2PStatus](d, func(h nvml.Device, out *nvml.GPUP2PStatus) error {
+	status, err := getInt[P2PStatus](d, func(h nvml.Device, out *nvml.GPUP2PStatus) error {
 		return nvml.DeviceGetP2PStatus(h, peer.handle, nvml.GPUP2PCapsIndex(capability), out)
 	})
 	if err != nil {

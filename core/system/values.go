@@ -118,16 +118,16 @@ func (o *Optional[T]) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// word names an enumerated value.
-func word[T integer](v T, names map[T]string) string {
+// enumName names an enumerated value.
+func enumName[T integer](v T, names map[T]string) string {
 	if name, ok := names[v]; ok {
 		return name
 	}
 	return "unknown (" + strconv.FormatInt(int64(v), 10) + ")"
 }
 
-// words names the bits of a set, lowest first.
-func words[T ~uint32 | ~uint64](set T, names map[T]string) string {
+// flagNames names the bits of a set, lowest first.
+func flagNames[T ~uint32 | ~uint64](set T, names map[T]string) string {
 	if set == 0 {
 		return "none"
 	}

@@ -15,19 +15,19 @@ import (
 // queues events from its creation until [Watcher.Close].
 type Watcher[E any] struct {
 	set life.Handle
-	// turn lets one goroutine at a time wait inside NVML, where it holds a thread.
-	turn chan struct{}
+	// waiting lets one goroutine at a time wait inside NVML, where it holds a thread.
+	waiting chan struct{}
 	// wait returns the next event, or nvml.ErrTimeout.
 	wait func(milliseconds uint32) (E, error)
 }
 
-// slice is the longest wait inside NVML, which nothing can interrupt.
-const slice = 100 * time.Millisecond
+// maxWait is the longest wait inside NVML, which nothing can interrupt.
+const maxWait = 100 * time.Millisecond
 
 const errWatcherClosed = life.Closed("event watcher")
 
 func newWatcher[E any](wait func(uint32) (E, error), free func() error) *Watcher[E] {
-	return &Watcher[E]{set: life.Handle{Ref: life.New(free)}, turn: make(chan struct{}, 1), wait: wait}
+	return &Watcher[E]{set: life.Handle{Ref: life.New(free)}, waiting: make(chan struct{}, 1), wait: wait}
 }
 
 // Next blocks until there is an event. It returns ctx's error once ctx ends, and
@@ -35,19 +35,22 @@ func newWatcher[E any](wait func(uint32) (E, error), free func() error) *Watcher
 // for a time-out; that loses no event. Each event goes to one caller.
 func (w *Watcher[E]) Next(ctx context.Context) (E, error) {
 	var none E
-	if w == nil || w.turn == nil {
+	if w == nil || w.waiting == nil {
 		return none, errWatcherClosed
 	}
+	if err := stopped.Check(ctx); err != nil {
+		return none, err
+	}
 	select {
-	case w.turn <- struct{}{}:
-		defer func() { <-w.turn }()
+	case w.waiting <- struct{}{}:
+		defer func() { <-w.waiting }()
 	case <-ctx.Done():
 		return none, stopped.By(ctx)
 	}
 	for ctx.Err() == nil {
-		timeout := slice
+		timeout := maxWait
 		if deadline, ok := ctx.Deadline(); ok {
-			timeout = min(slice, max(time.Until(deadline), time.Millisecond))
+			timeout = min(maxWait, max(time.Until(deadline), time.Millisecond))
 		}
 		if err := w.set.Acquire(errWatcherClosed); err != nil {
 			return none, err

@@ -51,7 +51,7 @@ func (v *View) ArrayInterface(stream *core.Stream) (ArrayInterface, error) {
 	case v.count() == 0:
 		a.Data = 0
 	}
-	if err := v.handOver(stream); err != nil {
+	if err := v.orderBefore(stream); err != nil {
 		return ArrayInterface{}, err
 	}
 	a.TypeStr = v.dtype.typeStr()
@@ -89,7 +89,7 @@ func (a *ArrayInterface) view(o core.BorrowOptions) (*View, error) {
 		}
 	}
 	if err == nil && a.Stream != 0 && f.size > 0 {
-		err = follow(a.Stream, cmp.Or(o.Placement.Device, o.Stream.Device()), o.Stream)
+		err = waitForForeignStream(a.Stream, cmp.Or(o.Placement.Device, o.Stream.Device()), o.Stream)
 	}
 	if err != nil {
 		return nil, err
@@ -97,9 +97,9 @@ func (a *ArrayInterface) view(o core.BorrowOptions) (*View, error) {
 	return f.wrap(o)
 }
 
-// follow orders consumer, which may be nil, after a foreign stream. A default
+// waitForForeignStream orders consumer, which may be nil, after a foreign stream. A default
 // stream is that of dev, or of the first device if that is nil.
-func follow(handle cuda.Stream, dev *core.Device, consumer *core.Stream) (err error) {
+func waitForForeignStream(handle cuda.Stream, dev *core.Device, consumer *core.Stream) (err error) {
 	if dev == nil {
 		if dev, err = core.GetDevice(0); err != nil {
 			return err

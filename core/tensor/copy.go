@@ -103,38 +103,39 @@ func (t *hostCopy) run(host []byte) error {
 		err := t.await()
 		if err == nil && len(host) > 0 {
 			span := unsafe.Slice((*byte)(ffi.Pointer(uintptr(kargs.Address[uint64](t.memory)))), t.memory.Len())
-			v.shuffle(t.direction, host, span, -low/v.dtype.Size(), v.strides)
+			v.reorder(t.direction, host, span, -low/v.dtype.Size(), v.strides)
 		}
 		return err
 	}
 	if v.Contiguous() {
-		return t.whole(host)
+		return t.copySpan(host)
 	}
-	p := newPlan(&v.geometry)
+	p := newRowPlan(&v.geometry)
 	gaps := high - low - p.size
 	if gaps == 0 && len(p.rows) == 0 || t.direction == transfer.ToHost && gaps <= maxGapBytes && (gaps-freeGapBytes)/maxGapRatio <= p.size {
-		return t.staged(host, high-low, -low/v.dtype.Size(), v.strides, t.whole)
+		return t.throughStaging(host, high-low, -low/v.dtype.Size(), v.strides, t.copySpan)
 	}
-	return t.staged(host, p.size, p.first, p.strides, func(stage []byte) error { return t.rows(p, stage) })
+	return t.throughStaging(host, p.size, p.first, p.strides, func(stage []byte) error { return t.copyByRows(p, stage) })
 }
 
-// staged goes through size bytes in which the elements have the given first
-// index and strides. move copies those bytes to or from the view.
-func (t *hostCopy) staged(host []byte, size, first int, strides []int, move func(stage []byte) error) error {
+// throughStaging reorders the elements on the CPU between host and a temporary slice
+// of size bytes, in which they have the given first index and strides. move copies
+// that slice to or from the view.
+func (t *hostCopy) throughStaging(host []byte, size, first int, strides []int, move func(stage []byte) error) error {
 	stage := make([]byte, size)
 	if t.direction == transfer.ToDevice {
-		t.view.shuffle(transfer.ToDevice, host, stage, first, strides)
+		t.view.reorder(transfer.ToDevice, host, stage, first, strides)
 		return move(stage)
 	}
 	err := move(stage)
 	if err == nil {
-		t.view.shuffle(transfer.ToHost, host, stage, first, strides)
+		t.view.reorder(transfer.ToHost, host, stage, first, strides)
 	}
 	return err
 }
 
-// whole copies the view's span.
-func (t *hostCopy) whole(host []byte) error {
+// copySpan copies every byte from the view's lowest element to its highest.
+func (t *hostCopy) copySpan(host []byte) error {
 	if t.direction == transfer.ToHost {
 		return t.memory.CopyToHostContext(t.ctx, t.stream, host)
 	}
@@ -168,9 +169,9 @@ func (t *hostCopy) awaitStream() error {
 	return errors.Join(err, event.Close())
 }
 
-// rows copies between stage and the view's elements alone, through a buffer on the
-// device that has them as stage does.
-func (t *hostCopy) rows(p *plan, stage []byte) (err error) {
+// copyByRows copies between the packed rows in stage and the view's elements, leaving
+// the gaps alone. It goes through a temporary buffer on the device.
+func (t *hostCopy) copyByRows(p *rowPlan, stage []byte) (err error) {
 	packed, err := core.Alloc[byte](t.stream, len(stage))
 	if err != nil {
 		return err
@@ -188,7 +189,7 @@ func (t *hostCopy) rows(p *plan, stage []byte) (err error) {
 	return packed.CopyToHostContext(t.ctx, t.stream, stage)
 }
 
-func (t *hostCopy) copyRows(p *plan, dst, src *core.Buffer[byte]) error {
+func (t *hostCopy) copyRows(p *rowPlan, dst, src *core.Buffer[byte]) error {
 	properties, err := t.stream.Device().Properties()
 	if err != nil {
 		return err

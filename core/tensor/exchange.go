@@ -162,9 +162,9 @@ func (api *DLPackExchangeAPI) WorkStream(device DLDevice) (cuda.Stream, error) {
 }
 
 var (
-	complaints ffi.Handles[*strings.Builder]
-	complain   = ffi.Trampoline[func(uintptr, uintptr, uintptr) uintptr]{Func: func(handle, kind, message uintptr) uintptr {
-		if text, ok := complaints.Get(handle); ok {
+	allocatorErrors   ffi.Handles[*strings.Builder]
+	setAllocatorError = ffi.Trampoline[func(uintptr, uintptr, uintptr) uintptr]{Func: func(handle, kind, message uintptr) uintptr {
+		if text, ok := allocatorErrors.Get(handle); ok {
 			fmt.Fprintf(text, ": %s: %s", ffi.GoString((*byte)(ffi.Pointer(kind))), ffi.GoString((*byte)(ffi.Pointer(message))))
 		}
 		return 0
@@ -188,10 +188,10 @@ func (api *DLPackExchangeAPI) Allocate(device DLDevice, dtype DType, shape ...in
 		return nil, err
 	}
 	var cause strings.Builder
-	handle := complaints.Add(&cause)
-	defer complaints.Take(handle)
+	handle := allocatorErrors.Add(&cause)
+	defer allocatorErrors.Take(handle)
 	var t uintptr
-	status, err := ffi.Call(api.ManagedTensorAllocator, uintptr(unsafe.Pointer(&prototype)), uintptr(unsafe.Pointer(&t)), handle, complain.Addr())
+	status, err := ffi.Call(api.ManagedTensorAllocator, uintptr(unsafe.Pointer(&prototype)), uintptr(unsafe.Pointer(&t)), handle, setAllocatorError.Addr())
 	if err != nil {
 		return nil, err
 	}

@@ -59,24 +59,24 @@ func (v *View) ToLegacyDLPack(streams *Streams) (*DLManagedTensor, error) {
 	return t, nil
 }
 
-// A loan is what an exported tensor keeps until its deleter runs.
-type loan struct {
+// An exportedTensor is what a DLPack export keeps alive until its deleter runs.
+type exportedTensor struct {
 	pins     *life.Ref
 	view     *View          // an owner
 	consumer *bridge.Stream // held, if not nil
 }
 
 var (
-	loans            ffi.Handles[loan]
+	exportedTensors  ffi.Handles[exportedTensor]
 	versionedDeleter = ffi.Trampoline[func(uintptr) uintptr]{Func: func(self uintptr) uintptr {
 		if self != 0 {
-			endLoan((*DLManagedTensorVersioned)(ffi.Pointer(self)).ManagerCtx)
+			releaseExport((*DLManagedTensorVersioned)(ffi.Pointer(self)).ManagerCtx)
 		}
 		return 0
 	}}
 	legacyDeleter = ffi.Trampoline[func(uintptr) uintptr]{Func: func(self uintptr) uintptr {
 		if self != 0 {
-			endLoan((*DLManagedTensor)(ffi.Pointer(self)).ManagerCtx)
+			releaseExport((*DLManagedTensor)(ffi.Pointer(self)).ManagerCtx)
 		}
 		return 0
 	}}
@@ -84,7 +84,7 @@ var (
 
 // export fills in two fields of a managed tensor, and pins it.
 func (v *View) export(t *DLTensor, manager *uintptr, streams Streams) (err error) {
-	var l loan
+	var l exportedTensor
 	if l.view, err = v.Retain(); err != nil {
 		return err
 	}
@@ -92,7 +92,7 @@ func (v *View) export(t *DLTensor, manager *uintptr, streams Streams) (err error
 		err = streams.order()
 	}
 	if err == nil {
-		err = l.view.handOver(streams.Consumer)
+		err = l.view.orderBefore(streams.Consumer)
 	}
 	if l.consumer = bridge.Of[bridge.Stream](streams.Consumer); err == nil && l.consumer != nil {
 		err = l.consumer.Acquire("stream")
@@ -101,14 +101,15 @@ func (v *View) export(t *DLTensor, manager *uintptr, streams Streams) (err error
 		return errors.Join(fmt.Errorf("export to DLPack: %w", err), l.view.Close())
 	}
 	l.pins = pin(t, t.Shape)
-	*manager = loans.Add(l)
+	*manager = exportedTensors.Add(l)
 	return nil
 }
 
-// endLoan may run in another library's host function, where CUDA is forbidden, or
-// under a lock, such as Python's, that the consumer's stream is waiting for.
-func endLoan(handle ffi.Handle) {
-	l, ok := loans.Take(handle)
+// releaseExport does a deleter's work, in the background. A deleter may run in another
+// library's host function, where CUDA is forbidden, or under a lock, such as Python's,
+// that the consumer's stream is waiting for.
+func releaseExport(handle ffi.Handle) {
+	l, ok := exportedTensors.Take(handle)
 	if !ok {
 		return
 	}

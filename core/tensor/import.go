@@ -25,7 +25,7 @@ func FromDLPack(t *DLManagedTensorVersioned, streams *Streams) (*View, error) {
 	if t == nil {
 		return nil, errNilTensor
 	}
-	return adopt(t.Delete, func(owner io.Closer) (*View, error) {
+	return importWithDeleter(t.Delete, func(owner io.Closer) (*View, error) {
 		if version := t.Version; version.Major != dlpackVersion.Major {
 			return nil, fmt.Errorf("its version is %d.%d, not 1.x: %w", version.Major, version.Minor, errors.ErrUnsupported)
 		}
@@ -38,7 +38,7 @@ func FromLegacyDLPack(t *DLManagedTensor, streams *Streams) (*View, error) {
 	if t == nil {
 		return nil, errNilTensor
 	}
-	return adopt(t.Delete, func(owner io.Closer) (*View, error) { return t.Tensor.view(false, owner, option.OrZero(streams)) })
+	return importWithDeleter(t.Delete, func(owner io.Closer) (*View, error) { return t.Tensor.view(false, owner, option.OrZero(streams)) })
 }
 
 // FromDLTensor is [FromDLPack] for a tensor that is only lent. Its memory must
@@ -47,11 +47,11 @@ func FromDLTensor(t *DLTensor, streams *Streams) (*View, error) {
 	if t == nil {
 		return nil, errNilTensor
 	}
-	return adopt(func() {}, func(io.Closer) (*View, error) { return t.view(false, nil, option.OrZero(streams)) })
+	return importWithDeleter(func() {}, func(io.Closer) (*View, error) { return t.view(false, nil, option.OrZero(streams)) })
 }
 
-// adopt calls wrap with an owner that runs deleter, and closes that if wrap fails.
-func adopt(deleter func(), wrap func(owner io.Closer) (*View, error)) (*View, error) {
+// importWithDeleter calls wrap with an owner that runs deleter, and closes that if wrap fails.
+func importWithDeleter(deleter func(), wrap func(owner io.Closer) (*View, error)) (*View, error) {
 	owner := life.Untracked(func() error {
 		deleter()
 		return nil

@@ -125,16 +125,18 @@ func (g *geometry) packed(first, step int) bool {
 	return true
 }
 
-// run is one or more axes that can be walked with a single stride.
-type run struct{ extent, stride int }
+// stridedAxis is an axis, or several adjacent ones that can be walked with a single
+// stride.
+type stridedAxis struct{ extent, stride int }
 
-// join adds an axis after those in runs.
-func join(runs []run, next run) []run {
+// appendAxis adds next to runs, and merges it with the last of them if one stride
+// walks both.
+func appendAxis(runs []stridedAxis, next stridedAxis) []stridedAxis {
 	last := len(runs) - 1
 	switch {
 	case next.extent == 1:
 	case last >= 0 && runs[last].stride == next.stride*next.extent:
-		runs[last] = run{runs[last].extent * next.extent, next.stride}
+		runs[last] = stridedAxis{runs[last].extent * next.extent, next.stride}
 	default:
 		runs = append(runs, next)
 	}

@@ -106,30 +106,31 @@ func Borrow(ptr cuda.DevicePtr, layout Layout, options *core.BorrowOptions) (*Vi
 	return f.wrap(option.OrZero(options))
 }
 
-// foreign is a view that is about to be given size bytes at start.
-type foreign struct {
+// foreignMemory is a view of another library's memory before that has been borrowed:
+// the size bytes at start, which hold all its elements.
+type foreignMemory struct {
 	view  *View
 	start cuda.DevicePtr
 	size  int
 }
 
-func describeForeign(ptr cuda.DevicePtr, layout Layout) (foreign, error) {
+func describeForeign(ptr cuda.DevicePtr, layout Layout) (foreignMemory, error) {
 	v, offset, err := layout.view()
 	if err != nil || v.count() == 0 {
-		return foreign{view: v}, err
+		return foreignMemory{view: v}, err
 	}
 	if ptr == 0 {
-		return foreign{}, fmt.Errorf("%d elements cannot be at a null address", v.count())
+		return foreignMemory{}, fmt.Errorf("%d elements cannot be at a null address", v.count())
 	}
 	low, high := v.span()
 	first := uint64(ptr) + uint64(offset)
 	if (first < uint64(ptr)) != (offset < 0) || first <= uint64(-low) || first > math.MaxUint64-uint64(high) {
-		return foreign{}, fmt.Errorf("shape %v with strides %v and offset %d at %#x leaves the address space", v.shape, v.strides, layout.Offset, ptr)
+		return foreignMemory{}, fmt.Errorf("shape %v with strides %v and offset %d at %#x leaves the address space", v.shape, v.strides, layout.Offset, ptr)
 	}
-	return foreign{v, cuda.DevicePtr(first + uint64(low)), high - low}, v.checkAlignment(first)
+	return foreignMemory{v, cuda.DevicePtr(first + uint64(low)), high - low}, v.checkAlignment(first)
 }
 
-func (f foreign) wrap(options core.BorrowOptions) (*View, error) {
+func (f foreignMemory) wrap(options core.BorrowOptions) (*View, error) {
 	if options.Resource != nil {
 		return nil, errors.New("a Resource frees whole allocations; give it to core.Borrow, and make a view of that buffer")
 	}
@@ -147,7 +148,7 @@ func (f foreign) wrap(options core.BorrowOptions) (*View, error) {
 }
 
 // locate returns where the elements are, and refuses memory that CUDA does not know.
-func (f foreign) locate() (where core.Placement, err error) {
+func (f foreignMemory) locate() (where core.Placement, err error) {
 	for _, address := range []cuda.DevicePtr{f.start + cuda.DevicePtr(max(f.size-1, 0)), f.start} {
 		probe, err := core.Borrow[byte](address, 0, nil)
 		if err != nil {

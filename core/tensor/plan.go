@@ -8,18 +8,19 @@ import (
 	"github.com/purecuda/purecuda/core/internal/transfer"
 )
 
-// A plan packs a view's elements into a stage, as rows that have no gaps in the
-// view's memory either. Sizes and the strides of rows are in bytes.
-type plan struct {
-	width   int   // of a row
-	rows    []run // where the rows are in the span, in the stage's order; the last is the longest
-	size    int   // of the stage
-	first   int   // the index in the stage of the view's first element
-	strides []int // of the view's axes in the stage, in elements
+// A rowPlan describes a strided view as rows that are contiguous in its memory, so
+// that 2D copies can move them to or from a staging buffer where they lie end to end.
+// Sizes and the strides of rows are in bytes.
+type rowPlan struct {
+	width   int           // of a row
+	rows    []stridedAxis // where the rows are in the span, in the staging buffer's order; the last is the longest
+	size    int           // of the staging buffer
+	first   int           // the index in the staging buffer of the view's first element
+	strides []int         // of the view's axes in the staging buffer, in elements
 }
 
-// newPlan takes a geometry that is not empty.
-func newPlan(g *geometry) *plan {
+// newRowPlan returns the plan for a view that is not empty.
+func newRowPlan(g *geometry) *rowPlan {
 	distance := func(axis int) int { return max(g.strides[axis], -g.strides[axis]) * g.dtype.Size() }
 	var axes []int
 	for axis, extent := range g.shape {
@@ -30,27 +31,27 @@ func newPlan(g *geometry) *plan {
 	slices.SortFunc(axes, func(a, b int) int { return cmp.Compare(distance(b), distance(a)) })
 
 	type group struct {
-		run
+		stridedAxis
 		axes []int
 	}
-	var runs []run
+	var runs []stridedAxis
 	var groups []group
 	for _, axis := range axes {
-		if runs = join(runs, run{g.shape[axis], distance(axis)}); len(runs) > len(groups) {
+		if runs = appendAxis(runs, stridedAxis{g.shape[axis], distance(axis)}); len(runs) > len(groups) {
 			groups = append(groups, group{})
 		}
 		last := &groups[len(groups)-1]
-		last.run, last.axes = runs[len(runs)-1], append(last.axes, axis)
+		last.stridedAxis, last.axes = runs[len(runs)-1], append(last.axes, axis)
 	}
 
-	p := &plan{width: g.dtype.Size(), strides: make([]int, len(g.shape))}
+	p := &rowPlan{width: g.dtype.Size(), strides: make([]int, len(g.shape))}
 	outer := groups
 	if last := len(groups) - 1; last >= 0 && groups[last].stride == p.width {
 		p.width, outer = p.width*groups[last].extent, groups[:last]
 	}
 	slices.SortStableFunc(outer, func(a, b group) int { return cmp.Compare(a.extent, b.extent) })
 	for _, each := range outer {
-		p.rows = append(p.rows, each.run)
+		p.rows = append(p.rows, each.stridedAxis)
 	}
 
 	count := 1
@@ -67,23 +68,23 @@ func newPlan(g *geometry) *plan {
 	return p
 }
 
-// A block is some evenly spaced rows, which the driver copies in one call.
-type block struct {
+// A rowBlock is some evenly spaced rows, which the driver copies in one call.
+type rowBlock struct {
 	memory, stage              int // offsets
 	width, height, memoryPitch int
 }
 
-// blocks covers the stage with blocks whose pitches the driver accepts.
-func (p *plan) blocks(maxPitch int) iter.Seq[block] {
-	return func(yield func(block) bool) {
-		outer, inner := p.rows, run{1, p.width}
+// blocks splits the rows into 2D copies whose pitches the driver accepts.
+func (p *rowPlan) blocks(maxPitch int) iter.Seq[rowBlock] {
+	return func(yield func(rowBlock) bool) {
+		outer, inner := p.rows, stridedAxis{1, p.width}
 		if last := len(outer) - 1; last >= 0 && p.width <= outer[last].stride && outer[last].stride <= maxPitch {
 			outer, inner = outer[:last], outer[last]
 		}
 		stage := 0
 		for memory := range offsets(outer) {
 			for done := 0; done < p.width; done += maxPitch {
-				b := block{memory + done, stage + done, min(p.width-done, maxPitch), inner.extent, min(inner.stride, maxPitch)}
+				b := rowBlock{memory + done, stage + done, min(p.width-done, maxPitch), inner.extent, min(inner.stride, maxPitch)}
 				if !yield(b) {
 					return
 				}
@@ -94,7 +95,7 @@ func (p *plan) blocks(maxPitch int) iter.Seq[block] {
 }
 
 // offsets walks runs, none of them empty, with the last varying fastest.
-func offsets(runs []run) iter.Seq[int] {
+func offsets(runs []stridedAxis) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		index := make([]int, len(runs))
 		for offset := 0; yield(offset); {
@@ -112,18 +113,18 @@ func offsets(runs []run) iter.Seq[int] {
 	}
 }
 
-// shuffle copies on the CPU between host, which has g's elements in row-major
+// reorder copies on the CPU between host, which has g's elements in row-major
 // order, and other, in which they have the given first index and strides.
-func (g *geometry) shuffle(way transfer.Direction, host, other []byte, first int, strides []int) {
+func (g *geometry) reorder(way transfer.Direction, host, other []byte, first int, strides []int) {
 	if len(host) == 0 {
 		return
 	}
 	size := g.dtype.Size()
-	var runs []run
+	var runs []stridedAxis
 	for i, extent := range g.shape {
-		runs = join(runs, run{extent, strides[i] * size})
+		runs = appendAxis(runs, stridedAxis{extent, strides[i] * size})
 	}
-	width, inner := size, run{1, 0}
+	width, inner := size, stridedAxis{1, 0}
 	if last := len(runs) - 1; last >= 0 && runs[last].stride == size {
 		width, runs = size*runs[last].extent, runs[:last]
 	}
@@ -133,16 +134,16 @@ func (g *geometry) shuffle(way transfer.Direction, host, other []byte, first int
 	next := 0
 	for offset := range offsets(runs) {
 		if offset += first * size; way == transfer.ToHost {
-			move(host, next, width, other, offset, inner.stride, width, inner.extent)
+			copyStrided(host, next, width, other, offset, inner.stride, width, inner.extent)
 		} else {
-			move(other, offset, inner.stride, host, next, width, width, inner.extent)
+			copyStrided(other, offset, inner.stride, host, next, width, width, inner.extent)
 		}
 		next += width * inner.extent
 	}
 }
 
-// move copies count evenly spaced pieces of width bytes.
-func move(dst []byte, to, toStep int, src []byte, from, fromStep, width, count int) {
+// copyStrided copies count evenly spaced pieces of width bytes.
+func copyStrided(dst []byte, to, toStep int, src []byte, from, fromStep, width, count int) {
 	for range count {
 		// A constant size is a single instruction, where copy is a call.
 		switch width {

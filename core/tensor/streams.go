@@ -33,9 +33,9 @@ func (s Streams) order() error {
 
 func noWork(cuda.Stream) error { return nil }
 
-// handOver makes consumer's later work, or for nil the caller, wait for the work so
-// far that a user of v must not overlap.
-func (v *View) handOver(consumer *core.Stream) error {
+// orderBefore makes consumer's later work wait for the pending work that conflicts
+// with a use of v. If consumer is nil, the caller waits.
+func (v *View) orderBefore(consumer *core.Stream) error {
 	if consumer == nil {
 		return v.state().Use.Wait(context.Background())
 	}

@@ -249,11 +249,11 @@ func (v *View) Reshape(shape ...int) (*View, error) {
 // split sets g's strides by dividing the runs of source, which has as many
 // elements, among g's axes. It reports false if an axis would cross two runs.
 func (g *geometry) split(source *geometry) bool {
-	runs := make([]run, 0, MaxRank)
+	runs := make([]stridedAxis, 0, MaxRank)
 	for i, extent := range source.shape {
-		runs = join(runs, run{extent, source.strides[i]})
+		runs = appendAxis(runs, stridedAxis{extent, source.strides[i]})
 	}
-	left := run{1, 1}
+	left := stridedAxis{1, 1}
 	for i, extent := range slices.Backward(g.shape) {
 		if extent > 1 && left.extent == 1 {
 			left, runs = runs[len(runs)-1], runs[:len(runs)-1]

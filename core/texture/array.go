@@ -30,19 +30,19 @@ func newArray[T Channel](s storage) *Array[T] {
 type storage struct {
 	backing
 	layout
-	surface permission
+	surface surfaceSupport
 }
 
-// permission says whether an array can have a surface.
-type permission uint8
+// surfaceSupport says whether an array can have a surface.
+type surfaceSupport uint8
 
 const (
-	forbidden permission = iota
+	forbidden surfaceSupport = iota
 	allowed
 	askDriver // other code made the array
 )
 
-func (o ArrayOptions) surface() permission {
+func (o ArrayOptions) surface() surfaceSupport {
 	if o.Surface {
 		return allowed
 	}
@@ -56,12 +56,12 @@ func (o ArrayOptions) surface() permission {
 func NewArray[T Channel](in core.DeviceOrContext, shape Shape, options *ArrayOptions) (*Array[T], error) {
 	var holds life.Holds
 	defer holds.Release()
-	h, err := enter(&holds, in)
+	h, err := holdContext(&holds, in)
 	if err != nil {
 		return nil, err
 	}
 	o := option.OrZero(options)
-	l, err := plan[T](h.dev, shape, o, false)
+	l, err := planLayout[T](h.dev, shape, o, false)
 	if err != nil {
 		return nil, fmt.Errorf("make an array: %w", err)
 	}
@@ -72,7 +72,7 @@ func NewArray[T Channel](in core.DeviceOrContext, shape Shape, options *ArrayOpt
 		return nil, fmt.Errorf("make an array, %v: %w", l, err)
 	}
 	handle.Ref.TrackMemory(l.bytes(), core.DeviceMemory.String())
-	return newArray[T](storage{backing{home: h, handle: handle}, l, o.surface()}), nil
+	return newArray[T](storage{backing{heldContext: h, handle: handle}, l, o.surface()}), nil
 }
 
 // BorrowArray wraps an array with channels of type T that other code made in the
@@ -84,7 +84,7 @@ func NewArray[T Channel](in core.DeviceOrContext, shape Shape, options *ArrayOpt
 func BorrowArray[T Channel](in core.DeviceOrContext, handle cuda.Array, owner io.Closer) (*Array[T], error) {
 	var holds life.Holds
 	defer holds.Release()
-	h, err := enter(&holds, in)
+	h, err := holdContext(&holds, in)
 	if err != nil {
 		return nil, err
 	}

@@ -82,8 +82,8 @@ func (a *Array[T]) throughBuffer(ctx context.Context, stream *core.Stream, lengt
 	return errors.Join(use(buffer), buffer.Close())
 }
 
-// side is the memory that an array is copied to or from.
-type side struct {
+// linearMemory is the memory that an array is copied to or from.
+type linearMemory struct {
 	kind   cuda.MemoryType
 	host   unsafe.Pointer
 	device cuda.DevicePtr
@@ -108,7 +108,7 @@ func (s *storage) copyBuffer(stream *core.Stream, buffer *core.Buffer[byte], way
 	if err := s.checkCopy(stream, "buffer", length/s.element.size); err != nil {
 		return err
 	}
-	other := side{kind: cuda.MemoryTypeDevice}
+	other := linearMemory{kind: cuda.MemoryTypeDevice}
 	if way == transfer.ToDevice {
 		other.device = op.Read(buffer)
 	} else {
@@ -119,7 +119,7 @@ func (s *storage) copyBuffer(stream *core.Stream, buffer *core.Buffer[byte], way
 	case core.ManagedMemory:
 		other.kind = cuda.MemoryTypeUnified
 	case core.PinnedMemory, core.HostMemory:
-		other = side{kind: cuda.MemoryTypeHost, host: ffi.Pointer(uintptr(other.device))}
+		other = linearMemory{kind: cuda.MemoryTypeHost, host: ffi.Pointer(uintptr(other.device))}
 	}
 	return op.Do(func(stream cuda.Stream) error { return cuda.Memcpy3DAsync(s.describeCopy(other, way), stream) })
 }
@@ -134,7 +134,7 @@ func (s *storage) checkCopy(stream *core.Stream, what string, length int) error 
 	return nil
 }
 
-func (s *storage) describeCopy(other side, way transfer.Direction) *cuda.Memcpy3DParams {
+func (s *storage) describeCopy(other linearMemory, way transfer.Direction) *cuda.Memcpy3DParams {
 	row, rows := uint64(s.shape.Width*s.element.bytes()), uint64(max(s.shape.Height, 1))
 	c := &cuda.Memcpy3DParams{WidthInBytes: row, Height: rows, Depth: uint64(max(s.shape.Depth, 1))}
 	if way == transfer.ToDevice {

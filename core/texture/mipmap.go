@@ -31,12 +31,12 @@ type level struct {
 func NewMipmap[T Channel](in core.DeviceOrContext, shape Shape, levels int, options *ArrayOptions) (*Mipmap[T], error) {
 	var holds life.Holds
 	defer holds.Release()
-	h, err := enter(&holds, in)
+	h, err := holdContext(&holds, in)
 	if err != nil {
 		return nil, err
 	}
 	o := option.OrZero(options)
-	l, err := plan[T](h.dev, shape, o, true)
+	l, err := planLayout[T](h.dev, shape, o, true)
 	if err != nil {
 		return nil, fmt.Errorf("make a mipmap: %w", err)
 	}
@@ -63,7 +63,7 @@ func NewMipmap[T Channel](in core.DeviceOrContext, shape Shape, levels int, opti
 		bytes += level.layout.bytes()
 	}
 	handle.Ref.TrackMemory(bytes, core.DeviceMemory.String())
-	m.storage = storage{backing{home: h, handle: handle}, l, o.surface()}
+	m.storage = storage{backing{heldContext: h, handle: handle}, l, o.surface()}
 	*bridge.State(&m.handleLink) = handle
 	return m, nil
 }
@@ -72,7 +72,7 @@ func NewMipmap[T Channel](in core.DeviceOrContext, shape Shape, levels int, opti
 func BorrowMipmap[T Channel](in core.DeviceOrContext, handle cuda.MipmappedArray, owner io.Closer) (*Mipmap[T], error) {
 	var holds life.Holds
 	defer holds.Release()
-	h, err := enter(&holds, in)
+	h, err := holdContext(&holds, in)
 	if err != nil {
 		return nil, err
 	}

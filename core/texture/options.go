@@ -112,8 +112,9 @@ func (o *Options) check() error {
 	return nil
 }
 
-// suits refuses what the driver would ignore, or answer with undefined samples.
-func (o *Options) suits(r *resource) error {
+// checkAgainst refuses options that the driver would ignore for this source, or answer
+// with undefined samples.
+func (o *Options) checkAgainst(r *resource) error {
 	e, blends := r.element, o.Filter == FilterLinear || r.levels > 0 && o.MipmapFilter == FilterLinear
 	switch {
 	case r.desc.ResType == cuda.ResourceTypeLinear && (blends || o.NormalizedCoordinates):
@@ -135,7 +136,7 @@ func (o *Options) descriptor(r *resource) (*cuda.TextureDesc, error) {
 	if err := o.check(); err != nil {
 		return nil, err
 	}
-	if err := o.suits(r); err != nil {
+	if err := o.checkAgainst(r); err != nil {
 		return nil, err
 	}
 	last := float32(max(r.levels-1, 0))

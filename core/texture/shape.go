@@ -57,8 +57,8 @@ func (l layout) bytes() int { return l.length() * l.element.size }
 
 func (l layout) String() string { return fmt.Sprintf("%v of %v", l.shape, l.element) }
 
-// plan checks a request for an array or a mipmap against the device's limits.
-func plan[T Channel](dev *core.Device, s Shape, o ArrayOptions, mipmap bool) (layout, error) {
+// planLayout checks a request for an array or a mipmap against the device's limits.
+func planLayout[T Channel](dev *core.Device, s Shape, o ArrayOptions, mipmap bool) (layout, error) {
 	e, err := elementOf[T](o.Channels)
 	switch {
 	case err != nil:

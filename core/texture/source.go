@@ -144,7 +144,7 @@ func bufferResource[T Channel](holds *life.Holds, in *core.Context, buffer *core
 	if r.element, err = elementOf[T](channels); err != nil {
 		return nil, 0, device, err
 	}
-	if r.home, err = homeFor(holds, in, memory.Placement()); err != nil {
+	if r.heldContext, err = holdContextFor(holds, in, memory.Placement()); err != nil {
 		return nil, 0, device, err
 	}
 	if device, err = r.dev.Properties(); err != nil {
@@ -156,8 +156,9 @@ func bufferResource[T Channel](holds *life.Holds, in *core.Context, buffer *core
 	return r, memory.Size(), device, nil
 }
 
-// homeFor enters the context, which may be nil, for a texture over a buffer.
-func homeFor(holds *life.Holds, in *core.Context, where core.Placement) (h home, err error) {
+// holdContextFor acquires into holds the context for a texture over a buffer: in, or
+// if that is nil, the primary context of the buffer's device.
+func holdContextFor(holds *life.Holds, in *core.Context, where core.Placement) (h heldContext, err error) {
 	switch {
 	case !where.Kind.DeviceAccessible():
 		return h, fmt.Errorf("a GPU cannot reach %v memory; upload it first", where.Kind)
@@ -169,5 +170,5 @@ func homeFor(holds *life.Holds, in *core.Context, where core.Placement) (h home,
 			return h, err
 		}
 	}
-	return enter(holds, in)
+	return holdContext(holds, in)
 }

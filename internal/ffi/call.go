@@ -14,8 +14,8 @@ const MaxArgs = 24
 // frames holds argument lists, which purego.SyscallN wants on the heap.
 var frames = sync.Pool{New: func() any { return new([MaxArgs]uintptr) }}
 
-// jump calls the C function at fn with integer arguments. It does not keep args.
-func jump(fn uintptr, args []uintptr) uintptr {
+// callC calls the C function at fn with integer arguments. It does not keep args.
+func callC(fn uintptr, args []uintptr) uintptr {
 	frame := frames.Get().(*[MaxArgs]uintptr)
 	result, _, _ := purego.SyscallN(fn, frame[:copy(frame[:], args)]...)
 	frames.Put(frame)
@@ -35,7 +35,7 @@ func Call(fn uintptr, args ...uintptr) (uintptr, error) {
 	if len(args) > MaxArgs {
 		return 0, fmt.Errorf("call of a C function with %d arguments; the limit is %d", len(args), MaxArgs)
 	}
-	return jump(fn, args), nil
+	return callC(fn, args), nil
 }
 
 // CallValue calls a function that returns an integer or nothing instead of a
@@ -47,7 +47,7 @@ func (p *Proc) CallValue(args ...uintptr) (uintptr, error) {
 	if err != nil {
 		return 0, err
 	}
-	return jump(fn, args), nil
+	return callC(fn, args), nil
 }
 
 // CallText calls a function that returns a C string instead of a status, and
@@ -80,5 +80,5 @@ func (p *Proc) call(args ...uintptr) error {
 	if err != nil {
 		return err
 	}
-	return p.Check(jumpStatus(fn, args))
+	return p.Check(callCStatus(fn, args))
 }

@@ -21,20 +21,22 @@ var statusEntry uintptr
 //go:noescape
 func cgocall(fn uintptr, arg unsafe.Pointer) int32
 
-// jumpStatus is [jump] for a function with a 32-bit result. It skips the work
-// that purego does for floats, long argument lists and wide results.
-func jumpStatus(fn uintptr, args []uintptr) uint32 {
+// callCStatus calls the C function at fn with integer arguments, and returns its
+// 32-bit result. It skips the work that purego does for floats, long argument lists
+// and wide results.
+func callCStatus(fn uintptr, args []uintptr) uint32 {
 	var frame statusFrame
 	frame.fn = fn
 	copy(frame.args[:], args)
 	return uint32(cgocall(statusEntry, unsafe.Pointer(&frame)))
 }
 
-// shortEntry is statusEntry for a function and the six arguments that fit in registers.
+// shortEntry is the address of the assembly that passes only the six arguments that
+// fit in registers.
 var shortEntry uintptr
 
-// callShort is call for six arguments, of which the function may ignore some.
-// Every call on a hot path comes this way.
+// callShort calls p with six arguments, of which it may ignore some, and returns its
+// status as an error. Every call on a hot path comes this way.
 func (p *Proc) callShort(a1, a2, a3, a4, a5, a6 uintptr) error {
 	frame := [...]uintptr{p.addr.Load(), a1, a2, a3, a4, a5, a6}
 	if frame[0] == 0 {

@@ -68,9 +68,6 @@ func Repeating(fn func()) life.Handle {
 	return life.Handle{Value: uint64(data), Ref: ref, Lent: true}
 }
 
-// Lookup returns the function registered as data.
-func Lookup(data uintptr) (*Func, bool) { return table.Get(data) }
-
 // Pending returns how many functions are registered.
 func Pending() int { return table.Len() }
 

@@ -43,7 +43,7 @@ func TestRepeatingLivesUntilItsLastHold(t *testing.T) {
 	require.NoError(t, h.Acquire("callback"))
 	for range 2 {
 		fire(t, data)
-		f, ok := Lookup(data)
+		f, ok := table.Get(data)
 		require.True(t, ok)
 		f.Closure()()
 		h.Ref.Release()
@@ -73,7 +73,7 @@ func TestPanicIsAWarningUntilItHasSomewhereToGo(t *testing.T) {
 	fire(t, uintptr(h.Value))
 
 	var panics Panics
-	f, _ := Lookup(uintptr(h.Value))
+	f, _ := table.Get(uintptr(h.Value))
 	f.ReportTo(&panics)
 	fire(t, uintptr(h.Value))
 	assert.NotNil(t, panics.Take())

@@ -29,7 +29,7 @@ type Type struct {
 	// Check says why an argument of the right size is still the wrong type.
 	Check func(reflect.Type) error
 
-	passed unsafe.Pointer // atomic; the Go type that last did
+	passed unsafe.Pointer // atomic; the Go type that last passed Check
 }
 
 func (p *Param) access() order.Access {
@@ -91,8 +91,8 @@ type checkedType struct {
 	object bool // a pointer to an Object; otherwise a plain value
 }
 
-// words is an interface value as it lies in memory.
-type words struct{ typ, data unsafe.Pointer }
+// eface is an interface value as it lies in memory.
+type eface struct{ typ, data unsafe.Pointer }
 
 // Pack checks args against params and copies them into b. It allocates nothing
 // once b has grown, and does not make args escape. Its caller has acquired the
@@ -111,7 +111,7 @@ func (b *Block) Pack(params []Param, args []any) error {
 	for i := range params {
 		p := &params[i]
 		dst := b.data[p.Offset : p.Offset+p.Size]
-		at, arg, checked := unsafe.Pointer(unsafe.SliceData(dst)), (*words)(unsafe.Pointer(hide(&args[i]))), &b.checked[i]
+		at, arg, checked := unsafe.Pointer(unsafe.SliceData(dst)), (*eface)(unsafe.Pointer(noescape(&args[i]))), &b.checked[i]
 		b.Pointers[i] = at
 		switch {
 		case arg.typ != checked.typ || p.Size != checked.size || arg.data == nil:
@@ -139,7 +139,7 @@ func (b *Block) Pack(params []Param, args []any) error {
 			continue
 		}
 		held := len(b.Holds)
-		if err := b.checkAndPut(dst, hide(&args[i]), p.Type, checked); err != nil {
+		if err := b.checkAndPut(dst, noescape(&args[i]), p.Type, checked); err != nil {
 			return fmt.Errorf("argument %d of %d: %w", i+1, len(args), err)
 		}
 		for ; held < len(b.Holds); held++ {
@@ -152,7 +152,7 @@ func (b *Block) Pack(params []Param, args []any) error {
 // checkAndPut checks an argument in full and copies it to dst. If every value of
 // its type would pass, it notes the type in checked.
 func (b *Block) checkAndPut(dst []byte, arg *any, want *Type, checked *checkedType) error {
-	w := (*words)(unsafe.Pointer(arg))
+	w := (*eface)(unsafe.Pointer(arg))
 	switch err := b.put(dst, *arg); {
 	case err != nil && want != nil:
 		return fmt.Errorf("%w (the parameter is %s)", err, want.Name)
@@ -171,10 +171,10 @@ func (b *Block) checkAndPut(dst []byte, arg *any, want *Type, checked *checkedTy
 	return nil
 }
 
-// hide returns arg in a way that escape analysis cannot follow, so that a
+// noescape returns arg in a way that escape analysis cannot follow, so that a
 // caller's scalars stay on its stack. That is sound because put keeps nothing
 // of an argument but its bytes and its Ref, which is always on the heap.
-func hide(arg *any) *any {
+func noescape(arg *any) *any {
 	address := uintptr(unsafe.Pointer(arg))
 	return *(**any)(unsafe.Pointer(&address))
 }
@@ -194,7 +194,7 @@ func (b *Block) put(dst []byte, arg any) error {
 		return sizeError(t, int(t.Size()), len(dst))
 	}
 	// An interface always points to a value that has no pointers in it.
-	value := (*words)(unsafe.Pointer(&arg)).data
+	value := (*eface)(unsafe.Pointer(&arg)).data
 	copy(dst, unsafe.Slice((*byte)(value), len(dst)))
 	return nil
 }

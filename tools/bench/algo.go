@@ -129,7 +129,7 @@ func (f *fixture) algoData(n int, pattern string) (d *algoData, err error) {
 
 // startAlgoSide starts the worker of s, if that is one of the sides above and has not
 // been tried.
-func (t *team) startAlgoSide(ctx context.Context, s side) {
+func (t *workerPool) startAlgoSide(ctx context.Context, s side) {
 	if t.workers[s] != nil || t.absent[s] != nil {
 		return
 	}

@@ -38,9 +38,9 @@ func TestGoAndCPerformEveryOperation(t *testing.T) {
 		return
 	}
 	kernelFormat = core.PTX
-	team, err := assemble(t.Context(), "no-such-python")
+	team, err := startWorkers(t.Context(), "no-such-python")
 	require.NoError(t, err)
-	defer team.dismiss()
+	defer team.close()
 	require.NoError(t, team.absent[sideC])
 	assert.Contains(t, team.describe()[sidePython], "absent")
 

@@ -101,11 +101,11 @@ func benchmark(ctx context.Context, filter string, budget time.Duration, python 
 		return nil, fmt.Errorf("no operation matches %q; they are %v", filter, names)
 	}
 
-	t, err := assemble(ctx, python)
+	t, err := startWorkers(ctx, python)
 	if err != nil {
 		return nil, err
 	}
-	defer t.dismiss()
+	defer t.close()
 	r := &report{Format: reportFormat, Machine: t.machine}
 	for _, op := range ops {
 		r.Rows = append(r.Rows, measure(op, budget, func(s side, req request) (sample, error) { return t.sample(ctx, s, req) }))

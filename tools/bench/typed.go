@@ -4,7 +4,7 @@ package main
 
 import "github.com/purecuda/purecuda/core"
 
-// typedLaunches is [fixture.launch] through the generated method.
+// typedLaunches launches the kernel through the method that purecuda gen wrote.
 func (f *fixture) typedLaunches(int) (loop, error) {
 	generated, err := loadKernels(f.dev)
 	f.own(generated)

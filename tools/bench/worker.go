@@ -49,8 +49,8 @@ type worker struct {
 	description string
 }
 
-// patience is how long a worker may take over one reply.
-const patience = 30 * time.Second
+// replyTimeout is how long a worker may take over one reply.
+const replyTimeout = 30 * time.Second
 
 func startWorker(cmd *exec.Cmd) (*worker, error) {
 	w := &worker{cmd: cmd}
@@ -73,7 +73,7 @@ func startWorker(cmd *exec.Cmd) (*worker, error) {
 }
 
 func (w *worker) reply() (string, error) {
-	watchdog := time.AfterFunc(patience, w.kill)
+	watchdog := time.AfterFunc(replyTimeout, w.kill)
 	defer watchdog.Stop()
 	for {
 		line, err := w.out.ReadString('\n')

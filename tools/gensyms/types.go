@@ -230,7 +230,8 @@ func (b *builder) field(owner *typeDecl, f *cc.Field, base int64, inUnion bool) 
 	return out
 }
 
-// patchedType is goType for the parameter or field called name, found at where.
+// patchedType returns the Go type of the parameter or field called name, found at
+// where: the one that a patch gives, or else the usual one for t.
 func (b *builder) patchedType(where, name string, t cc.Type) string {
 	if typ, ok := b.patch("retype", b.lib.retype, where); ok {
 		return typ

@@ -6,7 +6,12 @@ import (
 	"fmt"
 )
 
-// Errorf returns an error that matches [errors.ErrUnsupported].
+// Errorf returns an error with just the given text, which matches [errors.ErrUnsupported].
 func Errorf(format string, args ...any) error {
-	return fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), errors.ErrUnsupported)
+	return message(fmt.Sprintf(format, args...))
 }
+
+type message string
+
+func (m message) Error() string { return string(m) }
+func (message) Unwrap() error   { return errors.ErrUnsupported }

@@ -38,8 +38,8 @@ func (e *entity) spelling() cName {
 	return cName{cmp.Or(e.expression, e.name.qualified), e.name.params}
 }
 
-// answersTo reports whether a name on the command line means e.
-func (e *entity) answersTo(name string) bool {
+// matches reports whether a name on the command line means e.
+func (e *entity) matches(name string) bool {
 	spellings := []string{e.symbol, e.spelling().qualified, e.name.qualified, e.name.short(), e.name.qualified + e.name.params}
 	return slices.ContainsFunc(spellings, func(s string) bool { return sameName(s, strings.TrimPrefix(name, "&")) })
 }
@@ -57,8 +57,8 @@ func newAPI(o *Options, p *program) (*api, error) {
 	a.constants = p.constants()
 	for _, name := range o.Skip {
 		before := len(a.constants)
-		a.constants = slices.DeleteFunc(a.constants, func(c constant) bool { return c.answersTo(name) })
-		if len(a.constants) == before && !slices.ContainsFunc(entities, func(e *entity) bool { return e.answersTo(name) }) {
+		a.constants = slices.DeleteFunc(a.constants, func(c constant) bool { return c.matches(name) })
+		if len(a.constants) == before && !slices.ContainsFunc(entities, func(e *entity) bool { return e.matches(name) }) {
 			return nil, fmt.Errorf("--skip %q matches no kernel or variable; there are %s", name, listEntities(entities))
 		}
 	}
@@ -69,7 +69,7 @@ func newAPI(o *Options, p *program) (*api, error) {
 		return nil, fmt.Errorf("%s has no kernels or variables to generate for; a template needs --instantiate, as in --instantiate 'scale<float>'", o.Source)
 	}
 	for _, name := range o.Opaque {
-		if !slices.ContainsFunc(a.types, func(d *typeDecl) bool { return d.opaque && d.answersTo(name) }) {
+		if !slices.ContainsFunc(a.types, func(d *typeDecl) bool { return d.opaque && d.matches(name) }) {
 			return nil, fmt.Errorf("--opaque %q matches no struct or union that a kernel or variable uses", name)
 		}
 	}
@@ -97,7 +97,7 @@ func (a *api) mapTypes(o *Options, p *program) error {
 	m := &mapper{answers: p.answers, opaque: o.Opaque, mapped: map[dwarf.Type]goType{}}
 	var errs []error
 	for _, e := range p.kernels {
-		if slices.ContainsFunc(o.Skip, e.answersTo) {
+		if slices.ContainsFunc(o.Skip, e.matches) {
 			continue
 		}
 		kernel := &method{entity: e}
@@ -114,7 +114,7 @@ func (a *api) mapTypes(o *Options, p *program) error {
 		return fmt.Errorf("%w\n--skip leaves a kernel out", errors.Join(errs...))
 	}
 	for _, e := range p.variables {
-		if slices.ContainsFunc(o.Skip, e.answersTo) {
+		if slices.ContainsFunc(o.Skip, e.matches) {
 			continue
 		}
 		if t, err := m.variable(e.typ, exported(e.spelling().qualified)); err != nil {
@@ -138,17 +138,17 @@ func (a *api) applyNames(o *Options, methods, file namespace) error {
 		var entities []*entity
 		space := methods
 		for _, m := range slices.Concat(a.kernels, a.variables) {
-			if entities = append(entities, m.entity); m.answersTo(name) {
+			if entities = append(entities, m.entity); m.matches(name) {
 				matches = append(matches, &m.goName)
 			}
 		}
 		for _, d := range a.types {
-			if d.answersTo(name) {
+			if d.matches(name) {
 				matches, space = append(matches, &d.name), file
 			}
 		}
 		for i, c := range a.constants {
-			if c.answersTo(name) {
+			if c.matches(name) {
 				matches, space = append(matches, &a.constants[i].name), file
 			}
 		}
@@ -166,33 +166,33 @@ func (a *api) applyNames(o *Options, methods, file namespace) error {
 }
 
 func (a *api) nameMethods(methods namespace) {
-	var keys []claim
+	var keys []nameRequest
 	for _, group := range []struct {
 		methods []*method
 		suffix  string
 	}{{a.kernels, "Kernel"}, {a.variables, "Var"}} {
-		var claims []claim
+		var claims []nameRequest
 		for _, m := range group.methods {
 			name := m.spelling()
 			overload := exported(name.short()) + camel(scope.ReplaceAllString(strings.ReplaceAll(name.params, " const", ""), ""))
 			choices := []string{exported(name.short()), exported(name.qualified), exported(name.short()) + group.suffix, overload}
-			claims = append(claims, claim{&m.goName, choices})
-			keys = append(keys, claim{&m.key, []string{name.qualified, name.qualified + name.params}})
+			claims = append(claims, nameRequest{&m.goName, choices})
+			keys = append(keys, nameRequest{&m.key, []string{name.qualified, name.qualified + name.params}})
 		}
-		methods.grant(claims)
+		methods.assignNames(claims)
 	}
-	namespace{}.grant(keys)
+	namespace{}.assignNames(keys)
 	for _, m := range a.kernels {
 		m.untyped = methods.take("Untyped" + m.goName)
 	}
 }
 
 func (a *api) nameTypes(prefix string, file namespace) {
-	var claims []claim
+	var claims []nameRequest
 	for _, d := range a.types {
-		claims = append(claims, claim{&d.name, []string{prefix + d.plainName(), prefix + d.user + d.plainName()}})
+		claims = append(claims, nameRequest{&d.name, []string{prefix + d.plainName(), prefix + d.user + d.plainName()}})
 	}
-	file.grant(claims)
+	file.assignNames(claims)
 	for _, d := range a.types {
 		for i, c := range d.constants {
 			d.constants[i].name = file.take(constantName(d, c.cName))
@@ -203,11 +203,11 @@ func (a *api) nameTypes(prefix string, file namespace) {
 // nameConstants starts each name with the type's, since the files of a package
 // tend to have constants of the same names.
 func (a *api) nameConstants(file namespace) {
-	var claims []claim
+	var claims []nameRequest
 	for i, c := range a.constants {
-		claims = append(claims, claim{&a.constants[i].name, []string{a.typeName + camel(cName{qualified: c.cName}.short()), a.typeName + camel(c.cName)}})
+		claims = append(claims, nameRequest{&a.constants[i].name, []string{a.typeName + camel(cName{qualified: c.cName}.short()), a.typeName + camel(c.cName)}})
 	}
-	file.grant(claims)
+	file.assignNames(claims)
 }
 
 // symbols maps the keys to the symbols of this architecture.

@@ -136,7 +136,7 @@ func (c *compiler) buildAll(ctx context.Context, constants []string) ([]build, e
 	defer cancel()
 
 	oldest := c.archs[0].AsPTX(false)
-	first := sync.OnceValues(func() (*program, error) { return c.interrogate(ctx, oldest, constants) })
+	first := sync.OnceValues(func() (*program, error) { return c.inspectWithQueries(ctx, oldest, constants) })
 	// PTX declares what the cubin of its architecture does.
 	programs := map[gpuarch.Arch]func() (*program, error){oldest: first}
 	codes := map[gpuarch.Arch]func() (result, error){}
@@ -148,7 +148,7 @@ func (c *compiler) buildAll(ctx context.Context, constants []string) ([]build, e
 				if err != nil {
 					return nil, err
 				}
-				return c.interrogate(ctx, cubin, p.accepted)
+				return c.inspectWithQueries(ctx, cubin, p.accepted)
 			})
 		}
 	}
@@ -157,7 +157,7 @@ func (c *compiler) buildAll(ctx context.Context, constants []string) ([]build, e
 	// A mistake in the source shows in the oldest architecture, before the rest have cost any time.
 	group.Go(func() { _, _ = first() })
 	if _, err := codes[c.archs[0]](); err != nil {
-		return nil, c.suggestArchs(ctx, c.blame(0, err))
+		return nil, c.suggestArchs(ctx, c.errorForArch(0, err))
 	}
 	for _, arch := range c.archs {
 		group.Go(func() { _, _ = codes[arch]() })
@@ -178,10 +178,10 @@ func (c *compiler) buildAll(ctx context.Context, constants []string) ([]build, e
 			err = optimisedErr
 		}
 		if err == nil {
-			b.program, err = b.program.within(b.Code)
+			b.program, err = b.program.restrictTo(b.Code)
 		}
 		if err != nil {
-			return nil, c.blame(i, err)
+			return nil, c.errorForArch(i, err)
 		}
 		builds = append(builds, b)
 	}
@@ -205,21 +205,21 @@ func (c *compiler) suggestArchs(ctx context.Context, err error) error {
 		}
 	}
 	// One more compile tells a plain mistake from a missing feature.
-	if newest := newer[max(len(newer)-1, 0):]; c.thatCompile(ctx, newest) != "" {
-		list := strings.TrimPrefix(c.thatCompile(ctx, newer[:len(newer)-1])+","+newest[0].String(), ",")
+	if newest := newer[max(len(newer)-1, 0):]; c.listCompiling(ctx, newest) != "" {
+		list := strings.TrimPrefix(c.listCompiling(ctx, newer[:len(newer)-1])+","+newest[0].String(), ",")
 		return fmt.Errorf("%w\nthe source needs a newer GPU than %v; pass --arch %s", err, c.archs[0], list)
 	}
 	if !strings.Contains(refused.Log, ".target") { // as in the assembler's "not supported on .target"
 		return err
 	}
-	if list := c.thatCompile(ctx, specific); list != "" {
+	if list := c.listCompiling(ctx, specific); list != "" {
 		return fmt.Errorf("%w\nthe source needs features that only certain GPUs have; pass --arch %s --no-ptx", err, list)
 	}
 	return err
 }
 
-// thatCompile lists, with commas, those of archs that the source compiles for.
-func (c *compiler) thatCompile(ctx context.Context, archs []gpuarch.Arch) string {
+// listCompiling lists, with commas, those of archs that the source compiles for.
+func (c *compiler) listCompiling(ctx context.Context, archs []gpuarch.Arch) string {
 	names := make([]string, len(archs))
 	var group sync.WaitGroup
 	for i, arch := range archs {
@@ -233,8 +233,8 @@ func (c *compiler) thatCompile(ctx context.Context, archs []gpuarch.Arch) string
 	return strings.Join(slices.DeleteFunc(names, func(name string) bool { return name == "" }), ",")
 }
 
-// blame says which architecture the compiler rejected the code for.
-func (c *compiler) blame(i int, err error) error {
+// errorForArch says which architecture the compiler rejected the code for.
+func (c *compiler) errorForArch(i int, err error) error {
 	if !isRejection(err) {
 		return err
 	}

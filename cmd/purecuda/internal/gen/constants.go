@@ -64,8 +64,8 @@ func (p *program) constants() (constants []constant) {
 	return constants
 }
 
-// answersTo reports whether a name on the command line means c.
-func (c constant) answersTo(name string) bool {
+// matches reports whether a name on the command line means c.
+func (c constant) matches(name string) bool {
 	return sameName(name, c.cName) || sameName(name, cName{qualified: c.cName}.short())
 }
 

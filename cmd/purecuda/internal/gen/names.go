@@ -77,16 +77,16 @@ func (s namespace) take(choices ...string) string {
 	}
 }
 
-// A claim is a wish for a name.
-type claim struct {
+// A nameRequest asks for a Go name for one declaration.
+type nameRequest struct {
 	name    *string  // set once it is granted
 	choices []string // from the plainest to the most telling
 }
 
-// grant names the claims that have no name yet. A choice that two of them share
-// goes to neither, so that adding a declaration cannot give its name to another
-// without the Go compiler noticing. All have the same number of choices.
-func (s namespace) grant(claims []claim) {
+// assignNames gives a name to each request that has none yet. A choice that two of
+// them share goes to neither, so that adding a declaration cannot give its name to
+// another without the Go compiler noticing. All have the same number of choices.
+func (s namespace) assignNames(claims []nameRequest) {
 	if len(claims) == 0 {
 		return
 	}

@@ -29,7 +29,7 @@ func TestNames(t *testing.T) {
 
 func TestASharedNameGoesToNeither(t *testing.T) {
 	names := make([]string, 5)
-	newNamespace("Taken").grant([]claim{
+	newNamespace("Taken").assignNames([]nameRequest{
 		{&names[0], []string{"Run", "ARun"}}, {&names[1], []string{"Run", "BRun"}},
 		{&names[2], []string{"Same1", "Same1"}}, {&names[3], []string{"Same1", "Same1"}},
 		{&names[4], []string{"Taken", "Taken"}},

@@ -226,9 +226,9 @@ func (r *programReader) readVariable(entry *dwarf.Entry) (err error) {
 	return nil
 }
 
-// within returns the part of p that is also in code, the optimised build, with
+// restrictTo returns the part of p that is also in code, the optimised build, with
 // the symbols that it has there.
-func (p *program) within(code *core.ObjectCode) (*program, error) {
+func (p *program) restrictTo(code *core.ObjectCode) (*program, error) {
 	names := strings.FieldsFuncSeq(string(code.Bytes()), func(r rune) bool { return r != '_' && !isAlphanumeric(r) })
 	if code.Format() != core.PTX {
 		_, table, err := openCubin(code)

@@ -103,10 +103,10 @@ func (p *program) queries() []string {
 	return queries
 }
 
-// interrogate inspects the source with the given queries, and then until no new
+// inspectWithQueries inspects the source with the given queries, and then until no new
 // one arises, since a struct that has been filled in may have an enum. It drops
 // the queries that do not compile, such as for a private type.
-func (c *compiler) interrogate(ctx context.Context, arch gpuarch.Arch, fresh []string) (p *program, err error) {
+func (c *compiler) inspectWithQueries(ctx context.Context, arch gpuarch.Arch, fresh []string) (p *program, err error) {
 	var accepted []string
 	var try func(queries []string) error
 	try = func(queries []string) error {

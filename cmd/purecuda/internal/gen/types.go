@@ -268,25 +268,25 @@ func (m *mapper) record(d *typeDecl, t *dwarf.StructType) (align int64, err erro
 	if t.ByteSize <= 0 {
 		return 0, fmt.Errorf("the compiler gives no layout for %s", declaration(t, ""))
 	}
-	if d.opaque = slices.ContainsFunc(m.opaque, d.answersTo); d.opaque {
+	if d.opaque = slices.ContainsFunc(m.opaque, d.matches); d.opaque {
 		d.fields = []field{{name: "Bytes", typ: integer(false, 1).array(d.size)}}
 		return 1, nil
 	}
 	if err = m.addFields(d, t, 0); err == nil {
 		align, err = d.checkLayout()
 	}
-	if err != nil && !d.cName.unnamed() && !errors.As(err, new(remedied)) {
-		return 0, remedied{fmt.Errorf("%s: %w (--opaque '%[1]s' would declare it as %[3]d bytes)", d.cName.short(), err, d.size)}
+	if err != nil && !d.cName.unnamed() && !errors.As(err, new(opaqueAdviceError)) {
+		return 0, opaqueAdviceError{fmt.Errorf("%s: %w (--opaque '%[1]s' would declare it as %[3]d bytes)", d.cName.short(), err, d.size)}
 	}
 	return align, err
 }
 
-// remedied marks an error that already names a type for --opaque.
-type remedied struct{ error }
+// opaqueAdviceError marks an error that already names a type for --opaque.
+type opaqueAdviceError struct{ error }
 
-// answersTo reports whether a name on the command line means d. The scopes are
+// matches reports whether a name on the command line means d. The scopes are
 // ignored, since not every NVRTC gives them.
-func (d *typeDecl) answersTo(name string) bool {
+func (d *typeDecl) matches(name string) bool {
 	return sameName(cName{qualified: name}.short(), d.cName.short())
 }
 

@@ -25,15 +25,15 @@ import (
 // WorkerCommand is the subcommand of this program that must call [Work].
 const WorkerCommand = "gen-worker"
 
-// An order is what a worker reads, and an answer what it writes.
+// A worker reads one workerRequest and writes one workerReply.
 type (
-	order struct {
+	workerRequest struct {
 		Options *Options
 		Source  string
 		Release bundle.Release
 		Task    task
 	}
-	answer struct {
+	workerReply struct {
 		Result    result
 		Rejection *rejection
 		Failure   string
@@ -53,12 +53,12 @@ func newNVRTC(o *Options, source string) (*backend, error) {
 		return nil, err
 	}
 	b.compile = func(ctx context.Context, t task) (result, error) {
-		return runWorker(ctx, order{o, source, b.release, t})
+		return runWorker(ctx, workerRequest{o, source, b.release, t})
 	}
 	return b, nil
 }
 
-func runWorker(ctx context.Context, o order) (result, error) {
+func runWorker(ctx context.Context, o workerRequest) (result, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return result{}, err
@@ -75,7 +75,7 @@ func runWorker(ctx context.Context, o order) (result, error) {
 		cmd.Env = append(cmd.Environ(), "TMPDIR="+temp, "TMP="+temp)
 	}
 	// NVRTC itself prints for some flags, so the answer is marked.
-	var a answer
+	var a workerReply
 	if err = cmd.Run(); err == nil {
 		_, encoded, _ := bytes.Cut(out.Bytes(), []byte(answerMark))
 		err = gob.NewDecoder(bytes.NewReader(encoded)).Decode(&a)
@@ -98,11 +98,11 @@ const answerMark = "\x00purecuda answer\x00"
 
 // Work does one compile for [Generate], which runs in the parent process.
 func Work(ctx context.Context, in io.Reader, out io.Writer) error {
-	var o order
+	var o workerRequest
 	if err := gob.NewDecoder(in).Decode(&o); err != nil || o.Options == nil {
 		return errors.Join(errors.New("only purecuda gen runs this command"), err)
 	}
-	var a answer
+	var a workerReply
 	var refused *jit.Error
 	switch r, err := o.compile(ctx); {
 	case errors.As(err, &refused):
@@ -125,7 +125,7 @@ func (o *Options) jitOptions() *jit.Options {
 	}
 }
 
-func (o order) compile(ctx context.Context) (r result, err error) {
+func (o workerRequest) compile(ctx context.Context) (r result, err error) {
 	options := o.Options.jitOptions()
 	options.Arch = o.Task.Arch.String()
 	// Otherwise the symbols of an anonymous namespace depend on the absolute path.
@@ -161,7 +161,7 @@ func (o order) compile(ctx context.Context) (r result, err error) {
 
 // cache returns the disk cache or, since only a compile with a cache tells which
 // headers it read, one that is thrown away.
-func (o order) cache() jit.Cache {
+func (o workerRequest) cache() jit.Cache {
 	if disk, err := jit.NewDiskCache("", 0); err == nil && !o.Options.NoCache {
 		return disk
 	}

@@ -7,9 +7,9 @@ import (
 	"strings"
 )
 
-// An anchor is the library that the compiler's other parts must match: NVRTC,
+// A compilerChoice is the library that the compiler's other parts must match: NVRTC,
 // or failing that nvJitLink or NVVM. Its entry is nil if there is none of them.
-type anchor struct {
+type compilerChoice struct {
 	entry *entry
 	candidate
 }
@@ -23,13 +23,13 @@ func compilerParts() []*entry {
 	}
 }
 
-// chooseAnchor picks the installation with the least against it, and among equals the first.
-func (s *search) chooseAnchor() *anchor {
-	if s.anchor != nil {
-		return s.anchor
+// chooseCompiler picks the installation with the least against it, and among equals the first.
+func (s *search) chooseCompiler() *compilerChoice {
+	if s.compiler != nil {
+		return s.compiler
 	}
 	s.choosing = true
-	best, least := &anchor{}, 0
+	best, least := &compilerChoice{}, 0
 	for _, name := range []Name{NVRTC, NVJitLink, NVVM} {
 		e := lookup(KindLibrary, name)
 		candidates, err := s.allCandidates(e)
@@ -45,7 +45,7 @@ func (s *search) chooseAnchor() *anchor {
 				weight = s.shortcomings(e, c).weight
 			}
 			if best.entry == nil || weight < least {
-				best, least = &anchor{e, c}, weight
+				best, least = &compilerChoice{e, c}, weight
 			}
 			if weight == 0 {
 				break
@@ -55,7 +55,7 @@ func (s *search) chooseAnchor() *anchor {
 			break
 		}
 	}
-	s.anchor, s.choosing = best, false
+	s.compiler, s.choosing = best, false
 	return best
 }
 
@@ -93,12 +93,13 @@ func (s *search) hasMatching(part *entry, c candidate) bool {
 
 func sameMajor(a, b candidate) bool { return a.major == 0 || b.major == 0 || a.major == b.major }
 
-// anchorPlaces puts the anchor's installation first for the parts that must match it.
-func (s *search) anchorPlaces(e *entry) []place {
+// compilerPlaces puts the chosen compiler's installation first for the parts that must
+// match it.
+func (s *search) compilerPlaces(e *entry) []place {
 	if e.origin != fromCompiler || s.choosing {
 		return nil
 	}
-	a := s.chooseAnchor()
+	a := s.chooseCompiler()
 	if a.entry == nil || a.entry == e {
 		return nil
 	}
@@ -109,8 +110,8 @@ func (s *search) anchorPlaces(e *entry) []place {
 	return []place{p}
 }
 
-func (s *search) anchorObjection(e *entry, c candidate) objection {
-	a := s.anchor
+func (s *search) compilerObjection(e *entry, c candidate) objection {
+	a := s.compiler
 	switch {
 	case e == a.entry && s.resolve(c.Path) == s.resolve(a.Path):
 		return objection{}
@@ -124,9 +125,10 @@ func (s *search) anchorObjection(e *entry, c candidate) objection {
 	return objection{}
 }
 
-// mixing describes how a part differs from the anchor, with both paths and versions.
-func (s *search) mixing(e *entry, c candidate) string {
-	a := s.chooseAnchor()
+// describeMismatch says how a part differs from the chosen compiler, with both paths
+// and versions.
+func (s *search) describeMismatch(e *entry, c candidate) string {
+	a := s.chooseCompiler()
 	var difference string
 	switch {
 	case a.entry == nil || a.entry == e:
@@ -144,7 +146,7 @@ func (s *search) mixing(e *entry, c candidate) string {
 
 // builtinsPlaces looks only beside NVRTC, as no other release's builtins will do.
 func (s *search) builtinsPlaces(*entry) []place {
-	a := s.chooseAnchor()
+	a := s.chooseCompiler()
 	if a.entry == nil || a.entry.name != NVRTC {
 		return nil
 	}

@@ -17,8 +17,8 @@ import (
 // kernelFormat is what the kernel is compiled to. The stand-in driver needs PTX.
 var kernelFormat = core.Cubin
 
-// A team is the workers of one run, and the folder that they share.
-type team struct {
+// A workerPool is the workers of one run, and the folder that they share.
+type workerPool struct {
 	dir     string
 	python  string
 	machine string
@@ -26,15 +26,15 @@ type team struct {
 	absent  map[side]error
 }
 
-// assemble compiles the kernel and starts the workers. Only Go's must start.
-func assemble(ctx context.Context, python string) (*team, error) {
+// startWorkers compiles the kernel and starts the workers. Only Go's must start.
+func startWorkers(ctx context.Context, python string) (*workerPool, error) {
 	dir, err := os.MkdirTemp("", "purecuda-bench")
 	if err != nil {
 		return nil, err
 	}
-	t := &team{dir: dir, python: python, workers: map[side]*worker{}, absent: map[side]error{}}
+	t := &workerPool{dir: dir, python: python, workers: map[side]*worker{}, absent: map[side]error{}}
 	if err := t.writeFiles(ctx); err != nil {
-		t.dismiss()
+		t.close()
 		return nil, err
 	}
 	libcuda, _ := loader.Find(loader.KindLibrary, loader.CUDA) // already open
@@ -62,14 +62,14 @@ func assemble(ctx context.Context, python string) (*team, error) {
 	}
 	wg.Wait()
 	if err := t.absent[sideGo]; err != nil {
-		t.dismiss()
+		t.close()
 		return nil, err
 	}
 	return t, nil
 }
 
 // writeFiles fills the shared folder, and notes what machine this is.
-func (t *team) writeFiles(ctx context.Context) error {
+func (t *workerPool) writeFiles(ctx context.Context) error {
 	dev, err := core.GetDevice(0)
 	if err != nil {
 		return err
@@ -86,7 +86,7 @@ func (t *team) writeFiles(ctx context.Context) error {
 	return errors.Join(os.CopyFS(t.dir, workerFiles), os.WriteFile(filepath.Join(t.dir, cubinFile), code.Bytes(), 0o666))
 }
 
-func (t *team) describe() map[side]string {
+func (t *workerPool) describe() map[side]string {
 	sides := map[side]string{}
 	for s, w := range t.workers {
 		sides[s] = w.description
@@ -97,7 +97,7 @@ func (t *team) describe() map[side]string {
 	return sides
 }
 
-func (t *team) sample(ctx context.Context, s side, r request) (sample, error) {
+func (t *workerPool) sample(ctx context.Context, s side, r request) (sample, error) {
 	switch {
 	case s == sideEmpty:
 		return timeProgram(ctx, "startempty")
@@ -118,7 +118,7 @@ func (t *team) sample(ctx context.Context, s side, r request) (sample, error) {
 	return t.workers[s].sample(r)
 }
 
-func (t *team) dismiss() {
+func (t *workerPool) close() {
 	for _, w := range t.workers {
 		w.stop()
 	}

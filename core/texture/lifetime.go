@@ -10,29 +10,30 @@ import (
 	"github.com/purecuda/purecuda/internal/order"
 )
 
-// home is the context that an object lives in. The object holds it.
-type home struct {
+// heldContext is the CUDA context of an array, a texture or a surface, which keeps it
+// alive.
+type heldContext struct {
 	driver  bridge.Context
 	context life.Handle
 	dev     *core.Device
 }
 
-// enter acquires a context into holds.
-func enter(holds *life.Holds, in core.DeviceOrContext) (home, error) {
+// holdContext acquires a context into holds.
+func holdContext(holds *life.Holds, in core.DeviceOrContext) (heldContext, error) {
 	c, err := core.ContextOf(in)
 	if err != nil {
-		return home{}, err
+		return heldContext{}, err
 	}
 	driver, err := bridge.HoldContext(holds, c)
 	if err != nil {
-		return home{}, err
+		return heldContext{}, err
 	}
-	return home{driver, *bridge.Of[life.Handle](c), c.Device()}, nil
+	return heldContext{driver, *bridge.Of[life.Handle](c), c.Device()}, nil
 }
 
 // backing is the memory behind an array, a texture or a surface.
 type backing struct {
-	home
+	heldContext
 	handle life.Handle // held by whoever has the backing
 	loaned bool        // its owner is a bridge.Loan
 }
@@ -44,7 +45,7 @@ func isLoan(owner io.Closer) bool {
 
 // create runs build, which stores a new driver object in handle, and starts the
 // object's life. That holds the context, and memory unless it is nil.
-func create[H ~uintptr | ~uint64](h home, memory *backing, kind string, build func(handle *H) error, destroy func(H) error) (life.Handle, error) {
+func create[H ~uintptr | ~uint64](h heldContext, memory *backing, kind string, build func(handle *H) error, destroy func(H) error) (life.Handle, error) {
 	var handle H
 	free := func() error {
 		if err := destroy(handle); err != nil {
@@ -74,7 +75,7 @@ func create[H ~uintptr | ~uint64](h home, memory *backing, kind string, build fu
 }
 
 // borrow starts the life of a driver object that owner, which may be nil, destroys.
-func (h home) borrow(handle uint64, owner io.Closer) life.Handle {
+func (h heldContext) borrow(handle uint64, owner io.Closer) life.Handle {
 	holds := life.Holds{h.context}.Clone()
 	object := life.Handle{Value: handle, Use: order.Whole()}
 	object.Ref = life.New(func() error {

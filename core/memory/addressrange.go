@@ -11,7 +11,7 @@ import (
 	"github.com/purecuda/purecuda/cuda"
 )
 
-// chunk is one piece of physical memory, which several spaces may map.
+// chunk is one piece of physical memory, which several address ranges may map.
 type chunk struct {
 	handle cuda.MemGenericAllocationHandle
 	size   int
@@ -47,9 +47,10 @@ type mapping struct {
 	access []cuda.MemAccessDesc // who has any; never changed in place
 }
 
-// space is adjacent reservations, with chunks mapped from their start and no
-// gaps. Its methods, except destroy, run in the primary context of dev.
-type space struct {
+// addressRange is the virtual addresses of one buffer: adjacent reservations, with
+// physical memory mapped from their start and no gaps. Its methods, except destroy,
+// run in the primary context of dev.
+type addressRange struct {
 	dev     *core.Device
 	at      Location
 	sharing Sharing
@@ -62,10 +63,10 @@ type space struct {
 	mapped       int
 }
 
-func (s *space) base() cuda.DevicePtr { return s.reservations[0].start }
+func (s *addressRange) base() cuda.DevicePtr { return s.reservations[0].start }
 
 // reserve makes the first reservation.
-func (s *space) reserve(size, alignment int, hint cuda.DevicePtr) error {
+func (s *addressRange) reserve(size, alignment int, hint cuda.DevicePtr) error {
 	var start cuda.DevicePtr
 	if err := cuda.MemAddressReserve(&start, uint64(size), uint64(alignment), hint, 0); err != nil {
 		return fmt.Errorf("reserve %d bytes of addresses: %w", size, err)
@@ -75,7 +76,7 @@ func (s *space) reserve(size, alignment int, hint cuda.DevicePtr) error {
 }
 
 // extend tries to reserve the addresses that follow, up to a total of size bytes.
-func (s *space) extend(size int) (ok bool, err error) {
+func (s *addressRange) extend(size int) (ok bool, err error) {
 	next := span{s.base() + cuda.DevicePtr(s.reserved), size - s.reserved}
 	var start cuda.DevicePtr
 	switch err := cuda.MemAddressReserve(&start, uint64(next.size), 0, next.start, 0); {
@@ -90,9 +91,9 @@ func (s *space) extend(size int) (ok bool, err error) {
 	return true, nil
 }
 
-// fill maps new memory up to size bytes, which are reserved. No chunk crosses
+// mapNew maps new memory up to size bytes, which are reserved. No chunk crosses
 // from one reservation to the next.
-func (s *space) fill(size int, properties *cuda.MemAllocationProp, access []cuda.MemAccessDesc) error {
+func (s *addressRange) mapNew(size int, properties *cuda.MemAllocationProp, access []cuda.MemAccessDesc) error {
 	for _, r := range s.reservations {
 		n := min(size, int(r.end()-s.base())) - s.mapped
 		if n <= 0 {
@@ -106,15 +107,15 @@ func (s *space) fill(size int, properties *cuda.MemAllocationProp, access []cuda
 			return err
 		}
 		c := newChunk(handle, n)
-		if err := errors.Join(s.attach(c, access), c.release()); err != nil {
+		if err := errors.Join(s.mapChunk(c, access), c.release()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// attach maps c after the other chunks and holds it, also if access is refused.
-func (s *space) attach(c *chunk, access []cuda.MemAccessDesc) error {
+// mapChunk maps c after the other chunks and holds it, also if access is refused.
+func (s *addressRange) mapChunk(c *chunk, access []cuda.MemAccessDesc) error {
 	where := span{s.base() + cuda.DevicePtr(s.mapped), c.size}
 	if err := cuda.MemMap(where.start, uint64(c.size), 0, c.handle, 0); err != nil {
 		return err
@@ -147,8 +148,8 @@ func granted(before, changes []cuda.MemAccessDesc) (now []cuda.MemAccessDesc) {
 	return now
 }
 
-// under returns the mappings that the bytes of b lie in, of which there are some.
-func (s *space) under(b *core.Buffer[byte]) ([]mapping, error) {
+// mappingsOf returns the mappings that the bytes of b lie in, of which there are some.
+func (s *addressRange) mappingsOf(b *core.Buffer[byte]) ([]mapping, error) {
 	want := spanOf(b)
 	first := slices.IndexFunc(s.mappings, func(m mapping) bool { return want.start < m.end() })
 	last := slices.IndexFunc(s.mappings, func(m mapping) bool { return want.end() <= m.end() })
@@ -158,8 +159,8 @@ func (s *space) under(b *core.Buffer[byte]) ([]mapping, error) {
 	return s.mappings[first : last+1], nil
 }
 
-// shrink unmaps all but the first n mappings.
-func (s *space) shrink(n int) (err error) {
+// unmapAfter unmaps all but the first n mappings.
+func (s *addressRange) unmapAfter(n int) (err error) {
 	for _, m := range s.mappings[n:] {
 		err = errors.Join(err, cuda.MemUnmap(m.start, uint64(m.size)), m.chunk.release())
 		s.mapped -= m.size
@@ -168,13 +169,13 @@ func (s *space) shrink(n int) (err error) {
 	return err
 }
 
-// destroy frees a space that nothing else uses.
-func (s *space) destroy() error {
+// destroy unmaps and frees a range that nothing else uses.
+func (s *addressRange) destroy() error {
 	if len(s.reservations) == 0 {
 		return nil
 	}
 	return inPrimary(s.dev, func() error {
-		err := s.shrink(0)
+		err := s.unmapAfter(0)
 		for _, r := range s.reservations {
 			err = errors.Join(err, cuda.MemAddressFree(r.start, uint64(r.size)))
 		}
