@@ -34,11 +34,11 @@ func Managed() core.MemoryResource { return unpooled{kind: core.ManagedMemory} }
 // unpooled is pinned or managed memory in the primary context of the stream's
 // device, which outlives every buffer.
 type unpooled struct {
-	unpooledResource
-	kind core.MemoryKind
+	unpooledResource //nolint:unused // core looks for its method
+	kind             core.MemoryKind
 }
 
-type unpooledResource = bridge.Unpooled
+type unpooledResource = bridge.Unpooled //nolint:unused // core looks for its method
 
 func (u unpooled) Placement() core.Placement { return core.Placement{Kind: u.kind} }
 

@@ -68,13 +68,13 @@ type VirtualOptions struct {
 // Each buffer takes a multiple of [Virtual.Granularity]. Allocating is slow, and
 // closing a buffer waits for its stream.
 type Virtual struct {
-	unpooledResource
-	dev         *core.Device
-	at          Location
-	options     VirtualOptions
-	properties  cuda.MemAllocationProp
-	access      []cuda.MemAccessDesc
-	granularity int
+	unpooledResource //nolint:unused // core looks for its method
+	dev              *core.Device
+	at               Location
+	options          VirtualOptions
+	properties       cuda.MemAllocationProp
+	access           []cuda.MemAccessDesc
+	granularity      int
 
 	mu     sync.Mutex
 	ranges map[cuda.DevicePtr]*addressRange // by base; guards their users too

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -74,7 +75,7 @@ func TestStartEverythingImportsEveryPublicPackage(t *testing.T) {
 	}
 	imported := list(`{{join .Imports " "}}`, "./tools/bench/starteverything")
 	for _, path := range list(`{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`, "./...") {
-		if !strings.Contains(path, "/internal") && !strings.Contains(path, "/examples/") && !strings.Contains(path, "/tools/") {
+		if !regexp.MustCompile(`/(internal|examples|tools|test)/|/coretest$`).MatchString(path) {
 			assert.Contains(t, imported, path)
 		}
 	}

@@ -1,5 +1,5 @@
-// Starteverything imports every public package and calls nothing. The benchmark
-// times it beside startempty.
+// Starteverything imports every public package but coretest, and calls nothing. The
+// benchmark times it beside startempty.
 package main
 
 import (
@@ -18,6 +18,13 @@ import (
 	_ "github.com/purecuda/purecuda/core/tensor"
 	_ "github.com/purecuda/purecuda/core/texture"
 	_ "github.com/purecuda/purecuda/cuda"
+	_ "github.com/purecuda/purecuda/cudax"
+	_ "github.com/purecuda/purecuda/cudax/cublas"
+	_ "github.com/purecuda/purecuda/cudax/cublaslt"
+	_ "github.com/purecuda/purecuda/cudax/cufft"
+	_ "github.com/purecuda/purecuda/cudax/cupti"
+	_ "github.com/purecuda/purecuda/cudax/curand"
+	_ "github.com/purecuda/purecuda/cudax/nccl"
 	_ "github.com/purecuda/purecuda/graph"
 	_ "github.com/purecuda/purecuda/loader"
 	_ "github.com/purecuda/purecuda/nvjitlink"
