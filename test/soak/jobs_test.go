@@ -34,6 +34,7 @@ type shop struct {
 	add, fetch *core.Kernel
 	pinned     core.MemoryResource
 	shared     *core.Stream
+	libraries
 }
 
 // job is one piece of work, which adds 3 to every element of x in its own way.
@@ -41,6 +42,7 @@ type job struct {
 	*shop
 	stream *core.Stream
 	x      *core.Buffer[int32]
+	first  int32 // x counts up from this
 	n      int
 	made   []io.Closer
 }
@@ -53,12 +55,16 @@ func own[T io.Closer](j *job) func(T, error) (T, error) {
 	}
 }
 
+// cycle is the number of turns in which every kind of job comes up.
+const cycle = 211
+
 // work does the job that turn selects, and checks its result.
 func (s *shop) work(turn int) (err error) {
-	j := &job{shop: s, n: 1 + turn*7919%4000}
-	way := []func() error{j.launch, j.twoStreams, j.callback, j.cancelled, j.replay, j.exported}[turn%6]
+	j := &job{shop: s, first: int32(turn), n: 1 + turn*7919%4000}
+	ways := []func() error{j.launch, j.twoStreams, j.relay, j.halves, j.readers, j.callback, j.cancelled, j.replay, j.exported}
+	way := ways[turn%len(ways)]
 	// The costly ones are rarer.
-	switch turn % 211 {
+	switch turn % cycle {
 	case 1:
 		j.n, way = j.n+2<<20, j.launch
 	case 2:
@@ -67,6 +73,18 @@ func (s *shop) work(turn int) (err error) {
 		way = j.throughPinned
 	case 4:
 		way = j.sample
+	case 10, 50, 90, 130, 170:
+		way = j.sort
+	case 20, 60, 100, 140, 180:
+		way = j.rank
+	case 30, 110:
+		way = j.multiply
+	case 40, 120:
+		j.n, way = signalLength, j.transform
+	case 70, 150:
+		way = j.draw
+	case 80:
+		way = j.reduce
 	}
 	defer func() {
 		if turn%2 == 0 {
@@ -80,26 +98,44 @@ func (s *shop) work(turn int) (err error) {
 		}
 	}()
 
-	if j.stream, err = own[*core.Stream](j)(s.dev.NewStream(nil)); err != nil {
+	if j.stream, err = j.newStream(); err != nil {
 		return err
 	}
 	host := make([]int32, j.n)
 	for i := range host {
-		host[i] = int32(turn + i)
+		host[i] = j.initial(i)
 	}
 	if j.x, err = own[*core.Buffer[int32]](j)(core.Upload(j.stream, host)); err != nil {
 		return err
 	}
-	if err := errors.Join(way(), j.x.CopyToHost(j.stream, host)); err != nil {
+	if err := way(); err != nil {
+		return err
+	}
+	return expect(j.stream, "x", j.x, func(i int) int32 { return j.initial(i) + 3 })
+}
+
+// expect checks each element of b.
+func expect[T comparable](stream *core.Stream, what string, b *core.Buffer[T], want func(i int) T) error {
+	host := make([]T, b.Len())
+	if err := b.CopyToHost(stream, host); err != nil {
 		return err
 	}
 	for i, got := range host {
-		if want := int32(turn + i + 3); got != want {
-			return fmt.Errorf("element %d of %d is %d, not %d", i, j.n, got, want)
+		if got != want(i) {
+			return fmt.Errorf("%s: element %d of %d is %v, not %v", what, i, len(host), got, want(i))
 		}
 	}
 	return nil
 }
+
+func alloc[T any](j *job, n int) (*core.Buffer[T], error) {
+	return own[*core.Buffer[T]](j)(core.Alloc[T](j.stream, n))
+}
+
+func (j *job) newStream() (*core.Stream, error) { return own[*core.Stream](j)(j.dev.NewStream(nil)) }
+
+// initial is element i of x before the job's work.
+func (j *job) initial(i int) int32 { return j.first + int32(i) }
 
 func (j *job) addOn(stream *core.Stream, value int32) error {
 	return j.add.Launch(stream, core.Grid1D(j.n, 128), j.x, value, int32(j.n))
@@ -110,6 +146,38 @@ func (j *job) launch() error { return j.addOn(j.stream, 3) }
 func (j *job) twoStreams() error {
 	event, err := own[*core.Event](j)(j.dev.NewEvent(nil))
 	return errors.Join(err, j.addOn(j.stream, 1), j.shared.WaitStream(j.stream), j.addOn(j.shared, 2), j.shared.Record(event), <-event.Done())
+}
+
+// relay passes x from stream to stream with no event.
+func (j *job) relay() error {
+	other, err := j.newStream()
+	return errors.Join(err, j.addOn(other, 1), j.addOn(j.shared, 1), j.addOn(other, 1))
+}
+
+// halves writes the two halves of x on two streams, and then all of it on a third.
+func (j *job) halves() error {
+	other, err := j.newStream()
+	half := j.n / 2
+	for _, part := range []struct {
+		stream    *core.Stream
+		low, high int
+	}{{other, 0, half}, {j.shared, half, j.n}} {
+		if n := part.high - part.low; n > 0 {
+			view, sliced := j.x.Slice(part.low, part.high)
+			err = errors.Join(err, sliced, j.add.Launch(part.stream, core.Grid1D(n, 128), view, int32(2), int32(n)))
+		}
+	}
+	return errors.Join(err, j.addOn(j.stream, 1))
+}
+
+// readers overwrites one buffer and frees another while other streams are to read them.
+func (j *job) readers() error {
+	other, err := j.newStream()
+	between, err1 := alloc[int32](j, j.n)
+	saved, err2 := alloc[int32](j, j.n)
+	return errors.Join(err, err1, err2,
+		between.CopyFrom(j.shared, j.x), j.launch(), saved.CopyFrom(other, between), between.Close(),
+		expect(j.stream, "the copy", saved, j.initial))
 }
 
 func (j *job) callback() error {
