@@ -99,6 +99,12 @@ func (o *operation) end() {
 	}
 }
 
+// dropStorage lets go of what a stream reuses between operations. It still points to the
+// buffers and streams of past ones, so each closed stream would keep older ones.
+func (o *operation) dropStorage() {
+	o.Operation, o.launch, o.unheld, o.marker = order.Operation{}, launch{}, kargs.Unheld{}, nil
+}
+
 func (o *operation) fail(err error) {
 	if o.err == nil {
 		o.err = err

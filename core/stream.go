@@ -188,6 +188,7 @@ func (q *queue) inUse() bool {
 func (q *queue) shutDown(destroy func() error) error {
 	q.mu.Lock() // an operation that gets the lock later finds the stream closed
 	t, last := q.timeline, q.timeline.Submitted()
+	q.op.dropStorage()
 	q.mu.Unlock()
 	retire := func() {
 		t.retire()

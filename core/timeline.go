@@ -239,7 +239,7 @@ func (t *timeline) seal(sealed bool) {
 
 // retire forgets a sealed timeline whose work is done or never runs.
 func (t *timeline) retire() {
-	t.Submitted().Complete()
+	t.Finish()
 	t.mu.Lock()
 	markers, spare := t.markers, t.spare
 	t.markers, t.spare, t.retired = nil, nil, true
