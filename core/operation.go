@@ -248,6 +248,9 @@ func (o *operation) wait() error {
 	if o.capturing() && o.foreign {
 		return errIntoCapture
 	}
+	if o.err != nil {
+		return o.err
+	}
 	for _, p := range o.Waits {
 		if o.timeline.Follows(p) {
 			continue
@@ -315,7 +318,9 @@ func (o *operation) finish(begun bool, err error) error {
 		t.Refused(&o.Operation)
 	}
 	if o.wantMarker || t.marksEachOperation(len(o.Uses) > 0) && (o.capture != nil || !o.capturing()) {
-		err = o.markAfter(err)
+		if err = o.markAfter(err); err == nil {
+			life.Warn(o.err) // of asking about a capture, after the work was submitted
+		}
 	}
 	o.endPosition()
 	return o.queue.context.dev.explain(err)
