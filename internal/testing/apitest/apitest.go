@@ -65,11 +65,20 @@ type trial struct {
 	report   func(receiver, problem string)
 }
 
-func check[T any](ctx context.Context, open func() *T, opts Options) (problems []string) {
+// problems is a list without repeats.
+type problems []string
+
+func (p *problems) add(text string) {
+	if !slices.Contains(*p, text) {
+		*p = append(*p, text)
+	}
+}
+
+func check[T any](ctx context.Context, open func() *T, opts Options) (found problems) {
 	pointer := reflect.TypeFor[*T]()
 	for _, name := range slices.Concat(opts.Succeeds, opts.Skip) {
 		if _, ok := pointer.MethodByName(name); !ok {
-			problems = append(problems, fmt.Sprintf("%v has no method %s", pointer, name))
+			found.add(fmt.Sprintf("%v has no method %s", pointer, name))
 		}
 	}
 	for i := range pointer.NumMethod() {
@@ -82,10 +91,7 @@ func check[T any](ctx context.Context, open func() *T, opts Options) (problems [
 				method: method, args: arguments(ctx, method.Type, samples), keep: opts.Args,
 				mustFail: method.Name != "Close" && !slices.Contains(opts.Succeeds, method.Name),
 				report: func(receiver, problem string) {
-					text := fmt.Sprintf("(%v).%s on %s receiver %s", pointer, method.Name, receiver, problem)
-					if !slices.Contains(problems, text) {
-						problems = append(problems, text)
-					}
+					found.add(fmt.Sprintf("(%v).%s on %s receiver %s", pointer, method.Name, receiver, problem))
 				},
 			}
 			// Go itself panics on calling a method of T through a nil pointer.
@@ -94,11 +100,11 @@ func check[T any](ctx context.Context, open func() *T, opts Options) (problems [
 			}
 			tr.unusable("a zero", new(T), nil)
 			if open != nil {
-				tr.live(func() any { return open() })
+				_ = tr.live(func() any { return open() }) // the arguments need not suit every method
 			}
 		}
 	}
-	return problems
+	return found
 }
 
 func arguments(ctx context.Context, method reflect.Type, samples []any) (args []reflect.Value) {
@@ -134,12 +140,15 @@ func (tr trial) unusable(what string, receiver any, want error) {
 	}
 }
 
-func (tr trial) live(open func() any) {
+// live calls the method on open, closed and closing receivers, and returns the error
+// of the first call.
+func (tr trial) live(open func() any) error {
 	receiver := open()
-	works := tr.call("an open", receiver).err == nil
+	first := tr.call("an open", receiver).err
+	works := first == nil
 	closer, ok := receiver.(io.Closer)
 	if !ok {
-		return
+		return first
 	}
 	if err := closer.Close(); err != nil {
 		tr.report("an open", "made Close fail: "+err.Error())
@@ -166,6 +175,7 @@ func (tr trial) live(open func() any) {
 			tr.report("a closing", "made Close fail: "+err.Error())
 		}
 	}
+	return first
 }
 
 type outcome struct {
