@@ -23,6 +23,11 @@ type transform struct {
 }
 
 func newTransform(stream *core.Stream, kind cufft.Type, shape []int, batch int) (*transform, error) {
+	op, err := stream.Begin() // only to refuse a closed stream, whose context still works
+	if err != nil {
+		return nil, err
+	}
+	op.End()
 	// A stream of its own takes the work of making the plan, out of any capture, and
 	// keeps the context until the plan is destroyed.
 	own, err := stream.Context().NewStream(nil)
