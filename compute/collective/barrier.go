@@ -2,6 +2,7 @@ package collective
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -22,7 +23,7 @@ func (c *Comm) Barrier(ctx context.Context, stream *core.Stream) error {
 	return failed("Barrier", err)
 }
 
-func (c *Comm) barrier(ctx context.Context, stream *core.Stream) error {
+func (c *Comm) barrier(ctx context.Context, stream *core.Stream) (err error) {
 	if err := stream.Sync(ctx); err != nil {
 		return err
 	}
@@ -39,7 +40,7 @@ func (c *Comm) barrier(ctx context.Context, stream *core.Stream) error {
 	if err != nil {
 		return r.fail(err)
 	}
-	defer all.Close()
+	defer func() { err = errors.Join(err, all.Close()) }()
 	own, err := all.Slice(r.index, r.index+1)
 	if err == nil {
 		err = AllGather(ctx, stream, all, own, c)
