@@ -19,8 +19,8 @@ import (
 // The values are gpu_time, which is the default, count, and copied, in bytes. Beside
 // the goroutine's labels each sample has "gpu", the device's ordinal.
 func (p *Profile) WritePprof(w io.Writer) error {
-	if p == nil {
-		return errNilProfile
+	if err := p.checkWrite(w); err != nil {
+		return err
 	}
 	b := newPprofBuilder(p.Start,
 		&pprof.ValueType{Type: "count", Unit: "count"},
@@ -59,6 +59,9 @@ var ErrNotTracking = errors.New("memory is not being tracked; call core.TrackRes
 // host_space and objects. The label "memory" is the [core.MemoryKind]. The sizes are
 // those asked for, without what a pool keeps in reserve.
 func WriteMemory(w io.Writer) error {
+	if w == nil {
+		return errNilWriter
+	}
 	if !life.Tracking() {
 		return ErrNotTracking
 	}

@@ -3,6 +3,7 @@ package profile
 import (
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 )
@@ -25,7 +26,17 @@ type Profile struct {
 	sites  []site     // by tag.site
 }
 
-var errNilProfile = errors.New("the profile is nil")
+var errNilWriter = errors.New("the writer is nil")
+
+func (p *Profile) checkWrite(w io.Writer) error {
+	switch {
+	case p == nil:
+		return errors.New("the profile is nil")
+	case w == nil:
+		return errNilWriter
+	}
+	return nil
+}
 
 // Kind is a kind of GPU work.
 type Kind string

@@ -18,8 +18,8 @@ const (
 // WriteSummary writes a short table for a terminal: how much of the time each GPU was
 // idle, the ten kernels that took longest, and the rates of copies and fills.
 func (p *Profile) WriteSummary(w io.Writer) error {
-	if p == nil {
-		return errNilProfile
+	if err := p.checkWrite(w); err != nil {
+		return err
 	}
 	var b strings.Builder
 	if len(p.Busy) == 0 {

@@ -21,8 +21,8 @@ import (
 // ordered it after another stream's work on the same memory. A wait names that memory,
 // and an arrow joins the two pieces of work. Ranges have tracks of their own.
 func (p *Profile) WriteTrace(w io.Writer) error {
-	if p == nil {
-		return errNilProfile
+	if err := p.checkWrite(w); err != nil {
+		return err
 	}
 	t := &traceWriter{profile: p, out: bufio.NewWriter(w)}
 	for _, w := range p.events.work {
