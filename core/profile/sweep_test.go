@@ -1,0 +1,50 @@
+package profile_test
+
+import (
+	"errors"
+	"io"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/profile"
+	"github.com/purecuda/purecuda/internal/testing/apitest"
+	"github.com/purecuda/purecuda/internal/testing/gputest"
+)
+
+func TestEveryDriverCallFails(t *testing.T) {
+	r := newRig(t)
+	if r == nil {
+		return
+	}
+	x, other := gputest.Keep(core.Alloc[int32](r.stream, 1))(t), gputest.Stream(t)
+	r.FailEach(func() error {
+		defer func() { assert.Zero(t, r.fake("attached")) }()
+		recording, err := profile.Start(nil)
+		if err != nil {
+			return err
+		}
+		err = errors.Join(x.Fill(r.stream, 1), x.Fill(other, 2), other.Sync(t.Context()))
+		p, stopped := recording.Stop()
+		return errors.Join(err, stopped, p.WriteTrace(io.Discard))
+	})
+}
+
+func TestClosingArgumentsWhileRecording(t *testing.T) {
+	r := newRig(t)
+	if r == nil {
+		return
+	}
+	buffer := func() *core.Buffer[int32] { return gputest.Keep(core.Alloc[int32](r.stream, 1))(t) }
+	x, other := buffer(), gputest.Stream(t)
+	p := record(t, nil, func() {
+		apitest.CheckArgument(t, "Fill", buffer, func(b *core.Buffer[int32]) error { return b.Fill(other, 1) })
+		apitest.CheckArgument(t, "Fill", func() *core.Stream { return gputest.Stream(t) }, func(s *core.Stream) error { return x.Fill(s, 1) })
+	})
+	writers := []string{"WritePprof", "WriteSummary", "WriteTrace"} // the zero Profile is an empty one
+	apitest.Check(t, func() *profile.Profile { return p }, apitest.Options{Args: []any{io.Discard}, Succeeds: writers})
+	assert.ErrorContains(t, profile.WriteMemory(nil), "the writer is nil")
+	apitest.Check[profile.Range](t, nil, apitest.Options{})
+	apitest.Check[profile.Dropped](t, nil, apitest.Options{})
+}
