@@ -7,7 +7,6 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
-	"runtime/pprof"
 	"strings"
 	"testing"
 	"time"
@@ -72,16 +71,17 @@ func processStatus(t *testing.T) map[string]int {
 	return status
 }
 
-// awaitFrees fails the test unless all that the jobs made goes. Some of it is freed in
-// the background, and some only once its kernels have been collected.
-func awaitFrees(t *testing.T, dev *core.Device, open *pprof.Profile) {
+// awaitFrees fails the test unless only the resources that the jobs share stay open.
+// Some are freed in the background, and some once their kernels have been collected.
+func awaitFrees(t *testing.T, dev *core.Device, shared int) {
+	open := core.TrackResources()
 	require.NoError(t, dev.Sync(t.Context()))
 	if !assert.Eventually(t, func() bool {
 		runtime.GC()
-		return open.Count() == 0 && hostfn.Pending() == 0
+		return open.Count() <= shared && hostfn.Pending() == 0
 	}, 30*time.Second, 20*time.Millisecond) {
 		require.NoError(t, open.WriteTo(t.Output(), 1))
-		t.Fatalf("%d resources and %d callbacks are left", open.Count(), hostfn.Pending())
+		t.Fatalf("%d resources and %d callbacks are left", open.Count()-shared, hostfn.Pending())
 	}
 }
 

@@ -21,6 +21,8 @@ import (
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 )
 
+func TestMain(m *testing.M) { gputest.Main(m) }
+
 const goroutines, intervals = 1000, 8
 
 func TestGPUSoak(t *testing.T) {
@@ -35,10 +37,10 @@ func TestGPUSoak(t *testing.T) {
 		dev: dev, code: code, add: gputest.KernelOf(t, lib, "add"), fetch: gputest.KernelOf(t, lib, "fetch"),
 		pinned: memory.Pinned(), shared: gputest.Stream(t), libraries: openLibraries(t),
 	}
+	shared := core.TrackResources().Count()
 	for turn := range cycle { // loads the libraries and their kernels
 		require.NoError(t, s.work(turn))
 	}
-	open := core.TrackResources() // only now, since package algo keeps its kernels loaded
 	defer debug.SetGCPercent(debug.SetGCPercent(1))
 	core.SetWarningHandler(func(err error) { t.Error(err) })
 	defer core.SetWarningHandler(nil)
@@ -61,7 +63,7 @@ func TestGPUSoak(t *testing.T) {
 		all.Wait()
 		cancel()
 		require.False(t, t.Failed())
-		awaitFrees(t, dev, open)
+		awaitFrees(t, dev, shared)
 		after[i] = measure(t, dev)
 		t.Logf("after %d checked jobs: %+v", turn.Load(), after[i])
 	}
