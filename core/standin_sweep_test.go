@@ -235,12 +235,13 @@ func TestStandInAnOpThatHasEndedDoesNothing(t *testing.T) {
 	})
 }
 
-func TestNilAndZeroSupervisorsAndLocals(t *testing.T) {
+func TestNilAndZeroSupervisorsLocalsAndGroups(t *testing.T) {
 	apitest.Check(t, func() *core.Supervisor { return core.NewSupervisor(nil) },
 		apitest.Options{Args: []any{context.Canceled}, Succeeds: []string{"Err"}, Skip: []string{"NewRef"}})
 	for _, s := range []*core.Supervisor{nil, {}} {
 		assert.NoError(t, s.NewRef(nil).Close())
 	}
 	apitest.Check[core.ContextLocal[io.Closer]](t, nil, apitest.Options{})
+	apitest.Check(t, func() *core.Group { return new(core.Group) }, apitest.Options{Succeeds: []string{"Err"}}) // the zero one is open
 	apitest.Check[core.ParamType](t, nil, apitest.Options{})
 }
