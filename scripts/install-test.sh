@@ -1,7 +1,10 @@
 #!/bin/sh
 # Checks that the last commit works once it has left the checkout: installed by
-# "go install" from a git URL, unpacked from "make dist", and imported by another
-# module. Needs no GPU. Needs git, make, zip, unzip, readelf and the 13.2 toolkit.
+# "go install" from a git URL, unpacked from "make dist", and imported by a program
+# that then runs with no toolkit, on the stand-in driver. Needs no GPU. Needs git,
+# make, gcc, zip, unzip, readelf and the 13.2 toolkit.
+#
+# Every build has -trimpath, so that the usual build cache serves the next run.
 set -eu
 
 cd "$(dirname "$0")/.."
@@ -47,7 +50,8 @@ make -s -C repo dist >/dev/null
 (cd repo/dist && sha256sum --check --quiet SHA256SUMS)
 for archive in repo/dist/*.tar.gz; do tar -xzf "$archive"; done
 unzip -q repo/dist/*.zip
-check_command "./purecuda_${version}_$host/purecuda"
+unpacked=$work/purecuda_${version}_$host/purecuda
+check_command "$unpacked"
 expect 0 GOOS=windows go version -m "purecuda_${version}_windows_amd64/purecuda.exe"
 # The docs promise that a Linux binary needs glibc's loader, and no library but glibc's.
 expect 0 /lib64/ld-linux-x86-64.so.2 readelf -l "purecuda_${version}_linux_amd64/purecuda"
@@ -58,30 +62,49 @@ echo "ok   make dist"
 
 mkdir user
 cd user
+cat >square.cu <<END
+extern "C" __global__ void square(int *x) { x[threadIdx.x] *= x[threadIdx.x]; }
+END
 cat >main.go <<END
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log"
 
+	"$module/compute/algo"
 	"$module/core"
-	"$module/core/jit"
-	"$module/loader"
 )
 
-func main() {
-	code, err := jit.Compile(context.Background(), "__global__ void k() {}", &jit.Options{Arch: "sm_90"})
+func must[T any](value T, err error) T {
 	if err != nil {
 		log.Fatal(err)
 	}
-	_, err = core.GetDevice(0)
-	fmt.Printf("compiled %s, driver absent %t\n", code.Bytes()[1:4], errors.Is(err, loader.ErrNotFound))
+	return value
+}
+
+func main() {
+	dev := must(core.GetDevice(0))
+	stream, kernels := must(dev.NewStream(nil)), must(LoadSquareKernels(dev))
+	values := []int32{3, -1, 2}
+	x := must(core.Upload(stream, values))
+	err := errors.Join(kernels.Square(stream, core.Grid1D(3, 3), x), algo.Sort(stream, x, x), x.CopyToHost(stream, values))
+	fmt.Println("sorted on", dev.Name(), must(values, err))
 }
 END
 printf 'module example.com/user\n\nrequire %s %s\n' "$module" "$version" >go.mod
+expect 0 "" "$unpacked" gen --no-cache --arch compute_75 square.cu
+expect 0 "" ../bin/purecuda gen --check --arch compute_75 square.cu
 expect 0 "" go mod tidy
-expect 0 "compiled ELF, driver absent true" env PURECUDA_LIB_CUDA=none go run -trimpath .
+expect 0 "" go build -trimpath .
+gcc -shared -fPIC -pthread -w -D_GNU_SOURCE -DSTANDIN_VERSION=13020 -I "$PURECUDA_TOOLKIT"/targets/*/include \
+	-o ../libcuda.so ../repo/internal/testing/standin/driver/*.c ../repo/tools/bench/testdata/onegpu.c
+
+# run_with DRIVER runs the program, and hides any toolkit that the machine has.
+run_with() {
+	env -i PURECUDA_LIB_CUDA="$1" PURECUDA_LIB_NVRTC=none PURECUDA_LIB_NVJITLINK=none PURECUDA_LIB_NVVM=none ./user
+}
+expect 0 "sorted on Stand-in GPU 0" run_with "$work/libcuda.so" # which runs no kernels
+expect 1 "library cuda is switched off" run_with none
 echo "ok   import"
