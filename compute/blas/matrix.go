@@ -217,10 +217,11 @@ func (l layout) fit(name string, length int) (int, error) {
 
 // fitBuffer is fit for a buffer, which may be closed.
 func fitBuffer[T any](name string, l layout, data *core.Buffer[T]) (int, error) {
-	if !l.empty() && data.Len() == 0 {
+	length := data.Len() // once, as Close makes it zero
+	if !l.empty() && length == 0 {
 		if _, err := data.Slice(0, 0); err != nil {
 			return 0, fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	return l.fit(name, data.Len())
+	return l.fit(name, length)
 }

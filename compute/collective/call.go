@@ -74,10 +74,11 @@ func (r *rank) checkStream(stream *core.Stream) (*core.Stream, error) {
 }
 
 func operandOf[T any](c *call, name string, b *core.Buffer[T]) operand {
+	o := operand{memory: b, length: b.Len(), size: b.Size()} // first, as Close makes them zero
 	if c.err == nil {
 		c.err = region.Usable(c.stream, name, b)
 	}
-	return operand{memory: b, length: b.Len(), size: b.Size()}
+	return o
 }
 
 func (c *call) setPeer(role string, peer int) {
