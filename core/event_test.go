@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
@@ -17,7 +18,7 @@ func checkBorrowedEvent(t *testing.T, stream *core.Stream, pause func() (resume 
 	var handle cuda.Event
 	require.NoError(t, c.Do(func() error { return cuda.EventCreate(&handle, 0) }))
 	var owner countingOwner
-	event := gputest.Keep(core.BorrowEvent(c, handle, nil, &owner))(t)
+	event := coretest.Keep(core.BorrowEvent(c, handle, nil, &owner))(t)
 
 	resume := pause()
 	require.NoError(t, stream.Record(event))
@@ -41,6 +42,6 @@ func TestStandInBorrowedEvent(t *testing.T) {
 }
 
 func TestGPUBorrowedEvent(t *testing.T) {
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	checkBorrowedEvent(t, stream, func() func() { return gputest.Pause(t, stream) })
 }

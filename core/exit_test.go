@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
@@ -23,12 +24,12 @@ const exitingLine = "exiting with work queued"
 // exitWithWorkQueued closes a context ahead of what was made in it, and ends the
 // process while the work that busy submits is pending.
 func exitWithWorkQueued(t *testing.T, busy func(*core.Stream, *core.Buffer[int32]), lastCheck func()) {
-	dev := gputest.Device(t)
+	dev := coretest.Device(t)
 	all, err := dev.SMs()
 	require.NoError(t, err)
-	green := gputest.Keep(dev.NewGreenContext([]core.SMs{all}, nil))(t)
-	stream := gputest.Keep(green.NewStream(nil))(t)
-	x := gputest.Keep(core.Alloc[int32](stream, 1))(t)
+	green := coretest.Keep(dev.NewGreenContext([]core.SMs{all}, nil))(t)
+	stream := coretest.Keep(green.NewStream(nil))(t)
+	x := coretest.Keep(core.Alloc[int32](stream, 1))(t)
 	busy(stream, x)
 	var finished atomic.Bool
 	require.NoError(t, errors.Join(stream.Callback(func() { finished.Store(true) }), closeEach(green, stream, x, x)))

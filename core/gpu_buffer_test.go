@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 )
@@ -31,14 +32,14 @@ func gpuPinned(t *testing.T, size int) (*core.Buffer[byte], []byte) {
 	var memory unsafe.Pointer
 	require.NoError(t, gpuContext(t).Do(func() error { return cuda.MemHostAlloc(&memory, uint64(size), 0) }))
 	t.Cleanup(func() { assert.NoError(t, gpuContext(t).Do(func() error { return cuda.MemFreeHost(memory) })) })
-	buffer := gputest.Keep(core.Borrow[byte](cuda.DevicePtr(uintptr(memory)), size, nil))(t)
+	buffer := coretest.Keep(core.Borrow[byte](cuda.DevicePtr(uintptr(memory)), size, nil))(t)
 	host, err := buffer.Host()
 	require.NoError(t, err)
 	return buffer, host
 }
 
 func TestGPUSliceCopiesOfEverySize(t *testing.T) {
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	data := noise(1, 70<<20)
 	whole := gpuZeros[byte](t, stream, len(data))
 	for _, size := range []int{0, 1, 4095, 64<<10 + 1, 512 << 10, 1<<20 - 1, 2 << 20, 5<<20 + 3, 64<<20 + 4097} {
@@ -58,7 +59,7 @@ func TestGPUSliceCopiesOfEverySize(t *testing.T) {
 }
 
 func TestGPUSliceCopiesKeepStreamOrder(t *testing.T) {
-	stream, late := gputest.Stream(t), gpuKernel(t, "late")
+	stream, late := coretest.Stream(t), gpuKernel(t, "late")
 	_, pinned := gpuPinned(t, 16<<20)
 	for _, host := range [][]byte{make([]byte, 4), make([]byte, 200<<10), make([]byte, 16<<20), pinned[:4], pinned} {
 		buffer := gpuZeros[byte](t, stream, len(host))
@@ -67,14 +68,14 @@ func TestGPUSliceCopiesKeepStreamOrder(t *testing.T) {
 		host[0] = 9
 		require.NoError(t, errors.Join(late.Launch(stream, oneThread, buffer, int32(8), 20*time.Millisecond), buffer.CopyFromHost(stream, host)))
 		host[0] = 10
-		assert.Equal(t, byte(9), gputest.Download(t, stream, buffer)[0], "upload of %d", len(host))
+		assert.Equal(t, byte(9), coretest.Download(t, stream, buffer)[0], "upload of %d", len(host))
 	}
 }
 
 func TestGPUManyLargeCopiesAtOnce(t *testing.T) {
 	var all sync.WaitGroup
 	for g := range 40 {
-		stream := gputest.Stream(t)
+		stream := coretest.Stream(t)
 		all.Go(func() {
 			data := noise(byte(g), 12<<20+g)
 			back := make([]byte, len(data))
@@ -92,12 +93,12 @@ func checkFill[T comparable](t *testing.T, stream *core.Stream, value T) {
 		inner, err := buffer.Slice(1, n+1)
 		require.NoError(t, errors.Join(err, inner.Fill(stream, value)))
 		want := slices.Concat(make([]T, 1), slices.Repeat([]T{value}, n), make([]T, 1))
-		assert.True(t, slices.Equal(want, gputest.Download(t, stream, buffer)), "%d of %T", n, value)
+		assert.True(t, slices.Equal(want, coretest.Download(t, stream, buffer)), "%d of %T", n, value)
 	}
 }
 
 func TestGPUFillWithAnyValue(t *testing.T) {
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	checkFill(t, stream, byte(7))
 	checkFill(t, stream, core.NewFloat16(1.001))
 	checkFill(t, stream, float32(3.25))
@@ -111,26 +112,26 @@ func TestGPUFillWithAnyValue(t *testing.T) {
 }
 
 func TestGPUCopiesBetweenKinds(t *testing.T) {
-	stream, data := gputest.Stream(t), noise(2, 100_000)
+	stream, data := coretest.Stream(t), noise(2, 100_000)
 	dev := stream.Device()
 	first, _ := gpuPinned(t, len(data))
 	second, _ := gpuPinned(t, len(data))
 	last, result := gpuPinned(t, len(data))
-	unpooled := gputest.Keep(core.AllocFrom[byte](stream, dev.UnpooledMemory(), len(data)))(t)
+	unpooled := coretest.Keep(core.AllocFrom[byte](stream, dev.UnpooledMemory(), len(data)))(t)
 	assert.Equal(t, core.Placement{Kind: core.PinnedMemory}, first.Placement())
-	assert.Equal(t, core.Placement{Kind: core.DeviceMemory, Device: dev}, gputest.Keep(core.Borrow[byte](unpooled.Ptr(), 1, nil))(t).Placement())
-	ordinary := gputest.Keep(core.Borrow[byte](cuda.DevicePtr(uintptr(unsafe.Pointer(&data[0]))), len(data), nil))(t)
+	assert.Equal(t, core.Placement{Kind: core.DeviceMemory, Device: dev}, coretest.Keep(core.Borrow[byte](unpooled.Ptr(), 1, nil))(t).Placement())
+	ordinary := coretest.Keep(core.Borrow[byte](cuda.DevicePtr(uintptr(unsafe.Pointer(&data[0]))), len(data), nil))(t)
 	assert.Equal(t, core.HostMemory, ordinary.Placement().Kind)
 
 	require.NoError(t, errors.Join(first.CopyFrom(stream, ordinary), unpooled.CopyFrom(stream, first)))
-	clone := gputest.Keep(unpooled.Clone(stream))(t)
+	clone := coretest.Keep(unpooled.Clone(stream))(t)
 	require.NoError(t, errors.Join(second.CopyFrom(stream, clone), last.CopyByCPU(stream, second)))
 	gputest.Sync(t, stream)
 	assert.True(t, bytes.Equal(data, result))
 }
 
 func TestGPUBufferAsAFile(t *testing.T) {
-	stream, data := gputest.Stream(t), noise(3, 1<<20)
+	stream, data := coretest.Stream(t), noise(3, 1<<20)
 	buffer := gpuZeros[uint32](t, stream, len(data)/4)
 	file := buffer.IO(stream)
 	_, err := io.Copy(io.NewOffsetWriter(file, 0), io.LimitReader(bytes.NewReader(data), int64(len(data))))
@@ -143,22 +144,22 @@ func TestGPUBufferAsAFile(t *testing.T) {
 	assert.ErrorIs(t, err, io.ErrShortWrite)
 	pairs, err := core.Reinterpret[[2]byte](buffer)
 	require.NoError(t, err)
-	assert.Equal(t, [2]byte{1, 2}, gputest.Download(t, stream, pairs)[len(data)/2-1])
+	assert.Equal(t, [2]byte{1, 2}, coretest.Download(t, stream, pairs)[len(data)/2-1])
 }
 
 func TestGPUFreeOnAChosenStream(t *testing.T) {
-	home, busy, late := gputest.Stream(t), gputest.Stream(t), gpuKernel(t, "late")
+	home, busy, late := coretest.Stream(t), coretest.Stream(t), gpuKernel(t, "late")
 	scratch, out := gpuZeros[int32](t, home, 1), gpuZeros[int32](t, home, 1)
 	require.NoError(t, errors.Join(busy.WaitStream(home), scratch.Fill(busy, 6),
 		late.Launch(busy, oneThread, out, int32(0), 50*time.Millisecond), out.CopyFrom(busy, scratch), scratch.CloseOn(busy)))
 	for range 100 {
 		require.NoError(t, gpuZeros[int32](t, home, 1).Fill(home, -1))
 	}
-	assert.Equal(t, []int32{6}, gputest.Download(t, busy, out))
+	assert.Equal(t, []int32{6}, coretest.Download(t, busy, out))
 }
 
 func TestGPUMemoryComesBackWithoutTheCollector(t *testing.T) {
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	for range 1000 {
 		buffer, err := core.Alloc[byte](stream, 1<<30)
@@ -178,5 +179,5 @@ func TestGPUMemoryComesBackWithoutTheCollector(t *testing.T) {
 		assert.Equal(t, size, full.Size)
 		assert.Positive(t, full.Free)
 	}
-	assert.Equal(t, []byte{1}, gputest.Download(t, stream, gputest.Keep(core.Upload(stream, []byte{1}))(t)))
+	assert.Equal(t, []byte{1}, coretest.Download(t, stream, coretest.Keep(core.Upload(stream, []byte{1}))(t)))
 }

@@ -15,13 +15,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
 func TestGPUDeviceLookup(t *testing.T) {
-	dev := gputest.Device(t)
+	dev := coretest.Device(t)
 	byUUID, err := core.DeviceByUUID(dev.UUID())
 	require.NoError(t, err)
 	assert.Same(t, dev, byUUID)
@@ -92,7 +93,7 @@ func flatProperties(dev *core.Device, p core.Properties) map[string]int64 {
 }
 
 func TestGPUPropertiesAgreeWithCUDACore(t *testing.T) {
-	dev := gputest.Device(t)
+	dev := coretest.Device(t)
 	out, err := exec.CommandContext(t.Context(), testenv.Program(t, "python3"), "-c", propertiesScript).Output()
 	if err != nil {
 		testenv.Missing(t, "python3 with cuda.core: %v", err)
@@ -118,15 +119,15 @@ func TestGPUPropertiesAgreeWithCUDACore(t *testing.T) {
 
 // usedSMs returns the multiprocessors that a large launch in c lands on.
 func usedSMs(t *testing.T, c *core.Context, whichSM *core.Kernel) []uint32 {
-	stream := gputest.Keep(c.NewStream(nil))(t)
+	stream := coretest.Keep(c.NewStream(nil))(t)
 	out := gpuZeros[uint32](t, stream, 4096)
 	require.NoError(t, whichSM.Launch(stream, core.Grid1D(4096*256, 256), out))
-	return slices.Compact(slices.Sorted(slices.Values(gputest.Download(t, stream, out))))
+	return slices.Compact(slices.Sorted(slices.Values(coretest.Download(t, stream, out))))
 }
 
 func TestGPUGreenContextsPartitionTheDevice(t *testing.T) {
 	gputest.NeedDriver(t, 12, 5)
-	dev, whichSM := gputest.Device(t), gpuKernel(t, "whichSM")
+	dev, whichSM := coretest.Device(t), gpuKernel(t, "whichSM")
 	all, err := dev.SMs()
 	require.NoError(t, err)
 	group := core.SMGroup{Count: all.MinGroup()}
@@ -135,7 +136,7 @@ func TestGPUGreenContextsPartitionTheDevice(t *testing.T) {
 	assert.Equal(t, all.Count(), parts[0].Count()+parts[1].Count()+rest.Count())
 	var seen []uint32
 	for _, sms := range append(parts, rest) {
-		green := gputest.Keep(dev.NewGreenContext([]core.SMs{sms}, nil))(t)
+		green := coretest.Keep(dev.NewGreenContext([]core.SMs{sms}, nil))(t)
 		has, err := green.SMs()
 		require.NoError(t, err)
 		assert.Equal(t, sms.Count(), has.Count())
@@ -149,15 +150,15 @@ func TestGPUGreenContextsPartitionTheDevice(t *testing.T) {
 
 func TestGPUGreenContextFromManyGoroutines(t *testing.T) {
 	gputest.NeedDriver(t, 12, 5)
-	dev, late := gputest.Device(t), gpuKernel(t, "late")
+	dev, late := coretest.Device(t), gpuKernel(t, "late")
 	all, err := dev.SMs()
 	require.NoError(t, err)
-	green := gputest.Keep(dev.NewGreenContext([]core.SMs{all}, nil))(t)
+	green := coretest.Keep(dev.NewGreenContext([]core.SMs{all}, nil))(t)
 	streams := make([]*core.Stream, 32)
 	for i := range streams {
-		streams[i] = gputest.Keep(green.NewStream(nil))(t)
+		streams[i] = coretest.Keep(green.NewStream(nil))(t)
 	}
-	assert.True(t, gputest.Keep(core.BorrowStream(streams[0].Handle(), nil))(t).Context().IsGreen())
+	assert.True(t, coretest.Keep(core.BorrowStream(streams[0].Handle(), nil))(t).Context().IsGreen())
 	require.NoError(t, green.Close(), "its streams keep it")
 	var workers sync.WaitGroup
 	for i, stream := range streams {
@@ -172,7 +173,7 @@ func TestGPUGreenContextFromManyGoroutines(t *testing.T) {
 }
 
 func TestGPUStructuredSplitsAndWorkqueues(t *testing.T) {
-	dev, whichSM := gputest.Device(t), gpuKernel(t, "whichSM")
+	dev, whichSM := coretest.Device(t), gpuKernel(t, "whichSM")
 	all, err := dev.SMs()
 	require.NoError(t, err)
 	parts, _, err := all.Split(core.SMGroup{Count: 6, Coscheduled: 2}, core.SMGroup{Count: 2 * all.Alignment(), Backfill: true})
@@ -184,7 +185,7 @@ func TestGPUStructuredSplitsAndWorkqueues(t *testing.T) {
 	assert.Equal(t, []int{6, 2 * all.Alignment()}, []int{parts[0].Count(), parts[1].Count()})
 	assert.Equal(t, []bool{false, true}, []bool{parts[0].Backfilled(), parts[1].Backfilled()})
 	want := core.Workqueues{Concurrency: 3, Balanced: true}
-	green := gputest.Keep(dev.NewGreenContext(parts[:1], &core.GreenContextOptions{Workqueues: &want}))(t)
+	green := coretest.Keep(dev.NewGreenContext(parts[:1], &core.GreenContextOptions{Workqueues: &want}))(t)
 	got, err := green.Workqueues()
 	assert.NoError(t, err)
 	assert.Equal(t, want, got)

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/jit"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
@@ -54,7 +55,7 @@ func saxpyOnce(dev *core.Device, saxpy *core.Kernel, seed, n int) error {
 }
 
 func TestGPUThousandGoroutines(t *testing.T) {
-	dev, saxpy := gputest.Device(t), gpuKernel(t, "saxpy")
+	dev, saxpy := coretest.Device(t), gpuKernel(t, "saxpy")
 	before := core.TrackResources().Count()
 	var all sync.WaitGroup
 	for g := range 1000 {
@@ -73,7 +74,7 @@ func TestGPUThousandGoroutines(t *testing.T) {
 }
 
 func TestGPUEveryArgumentType(t *testing.T) {
-	stream, kernel := gputest.Stream(t), gpuKernel(t, "everyType")
+	stream, kernel := coretest.Stream(t), gpuKernel(t, "everyType")
 	type particle struct {
 		Tag  int8
 		Mass float64
@@ -82,11 +83,11 @@ func TestGPUEveryArgumentType(t *testing.T) {
 	out := gpuZeros[float64](t, stream, 14)
 	require.NoError(t, kernel.Launch(stream, oneThread, out, true, int8(-5), uint16(65000), -1<<40, core.NewFloat16(1.5),
 		core.NewBFloat16(-256), complex64(1+2i), 3+4i, particle{7, 0.125, [3]int16{1, 2, -3}}, cuda.DevicePtr(0)))
-	assert.Equal(t, []float64{1, -5, 65000, -1 << 40, 1.5, -256, 1, 2, 3, 4, 7, 0.125, -3, 1}, gputest.Download(t, stream, out))
+	assert.Equal(t, []float64{1, -5, 65000, -1 << 40, 1.5, -256, 1, 2, 3, 4, 7, 0.125, -3, 1}, coretest.Download(t, stream, out))
 }
 
 func TestGPUWrongArgumentsSayWhatToFix(t *testing.T) {
-	stream, saxpy := gputest.Stream(t), gpuKernel(t, "saxpy")
+	stream, saxpy := coretest.Stream(t), gpuKernel(t, "saxpy")
 	x, closed := gpuZeros[float32](t, stream, 4), gpuZeros[float32](t, stream, 4)
 	require.NoError(t, closed.Close())
 	for want, args := range map[string][]any{
@@ -103,9 +104,9 @@ func TestGPUWrongArgumentsSayWhatToFix(t *testing.T) {
 }
 
 func TestGPUHotPathsAllocateNothing(t *testing.T) {
-	stream, saxpy := gputest.Stream(t), gpuKernel(t, "saxpy")
+	stream, saxpy := coretest.Stream(t), gpuKernel(t, "saxpy")
 	x, y, host := gpuZeros[float32](t, stream, 64), gpuZeros[float32](t, stream, 64), make([]float32, 64)
-	event := gputest.Keep(stream.Device().NewEvent(nil))(t)
+	event := coretest.Keep(stream.Device().NewEvent(nil))(t)
 	a := float32(1000)
 	for name, op := range map[string]func() error{
 		"launch": func() error { a++; return saxpy.Launch(stream, oneThread, a, x, y, int32(a)) },
@@ -121,7 +122,7 @@ func TestGPUHotPathsAllocateNothing(t *testing.T) {
 }
 
 func TestGPUHalfPrecisionMatchesTheGPU(t *testing.T) {
-	stream, narrow := gputest.Stream(t), gpuKernel(t, "narrow")
+	stream, narrow := coretest.Stream(t), gpuKernel(t, "narrow")
 	random := rand.New(rand.NewPCG(1, 2))
 	in := []float32{0, 65504, 65519.99, 65520, 0x1p-24, 0x1p-25, 0x1.8p-25, 0x1p-14, float32(math.Inf(-1)), math.MaxFloat32}
 	for len(in) < 1<<18 {
@@ -131,8 +132,8 @@ func TestGPUHalfPrecisionMatchesTheGPU(t *testing.T) {
 		}
 	}
 	h, bf := gpuZeros[core.Float16](t, stream, len(in)), gpuZeros[core.BFloat16](t, stream, len(in))
-	require.NoError(t, narrow.Launch(stream, core.Grid1D(len(in), 256), gputest.Keep(core.Upload(stream, in))(t), h, bf, int32(len(in))))
-	hs, bfs := gputest.Download(t, stream, h), gputest.Download(t, stream, bf)
+	require.NoError(t, narrow.Launch(stream, core.Grid1D(len(in), 256), coretest.Keep(core.Upload(stream, in))(t), h, bf, int32(len(in))))
+	hs, bfs := coretest.Download(t, stream, h), coretest.Download(t, stream, bf)
 	for i, f := range in {
 		if hs[i] != core.NewFloat16(f) || bfs[i] != core.NewBFloat16(f) {
 			t.Fatalf("%x: the GPU gives %v and %v, Go %v and %v", f, hs[i], bfs[i], core.NewFloat16(f), core.NewBFloat16(f))
@@ -141,11 +142,11 @@ func TestGPUHalfPrecisionMatchesTheGPU(t *testing.T) {
 }
 
 func TestGPULaunchShapes(t *testing.T) {
-	stream, shape := gputest.Stream(t), gpuKernel(t, "shape")
+	stream, shape := coretest.Stream(t), gpuKernel(t, "shape")
 	out := gpuZeros[uint32](t, stream, 7)
 	seen := func(config core.LaunchConfig) []uint32 {
 		require.NoError(t, shape.Launch(stream, config, out))
-		return gputest.Download(t, stream, out)
+		return coretest.Download(t, stream, out)
 	}
 	_, highest := stream.Context().PriorityRange()
 	assert.Equal(t, []uint32{7, 3, 1, 16, 8, 1, 1}, seen(core.Grid2D(100, 17, 16, 8)))
@@ -170,7 +171,7 @@ func TestGPULaunchShapes(t *testing.T) {
 }
 
 func TestGPULargeSharedMemory(t *testing.T) {
-	stream, reverse := gputest.Stream(t), gpuKernel(t, "reverseShared")
+	stream, reverse := coretest.Stream(t), gpuKernel(t, "reverseShared")
 	properties, err := stream.Device().Properties()
 	require.NoError(t, err)
 	config := core.Grid1D(1, 256)
@@ -179,41 +180,41 @@ func TestGPULargeSharedMemory(t *testing.T) {
 	for i := range want {
 		want[i] = int32(i)
 	}
-	data := gputest.Keep(core.Upload(stream, want))(t)
+	data := coretest.Keep(core.Upload(stream, want))(t)
 	require.NoError(t, reverse.Launch(stream, config, data, int32(len(want))))
 	slices.Reverse(want)
-	assert.True(t, slices.Equal(want, gputest.Download(t, stream, data)))
+	assert.True(t, slices.Equal(want, coretest.Download(t, stream, data)))
 	config.SharedMemory++
 	assert.ErrorContains(t, reverse.Launch(stream, config, data, int32(0)), "dynamic shared memory is more than")
 }
 
 func TestGPUCooperativeLaunch(t *testing.T) {
-	stream, count := gputest.Stream(t), gpuKernel(t, "countBlocks")
+	stream, count := coretest.Stream(t), gpuKernel(t, "countBlocks")
 	threads, blocks, err := count.BestBlock(stream.Device(), nil)
 	require.NoError(t, err)
 	config := core.LaunchConfig{Grid: core.Dim3{X: blocks}, Block: core.Dim3{X: threads}, Cooperative: true}
 	total, seen := gpuZeros[int32](t, stream, 1), gpuZeros[int32](t, stream, blocks)
 	require.NoError(t, count.Launch(stream, config, total, seen))
-	assert.Equal(t, slices.Repeat([]int32{int32(blocks)}, blocks), gputest.Download(t, stream, seen))
+	assert.Equal(t, slices.Repeat([]int32{int32(blocks)}, blocks), coretest.Download(t, stream, seen))
 	config.Grid.X++
 	assert.ErrorIs(t, count.Launch(stream, config, total, seen), cuda.ErrCooperativeLaunchTooLarge)
 }
 
 func TestGPUProgrammaticDependency(t *testing.T) {
 	gputest.NeedCapability(t, 9, 0)
-	stream, lib := gputest.Stream(t), gpuLibrary(t)
+	stream, lib := coretest.Stream(t), gpuLibrary(t)
 	producer, consumer := gputest.KernelOf(t, lib, "producer"), gputest.KernelOf(t, lib, "consumer")
 	for early, want := range map[bool][]int32{true: {1, 1, 11}, false: {1, 0, 10}} {
 		state, config := gpuZeros[int32](t, stream, 3), oneThread
 		config.ProgrammaticDependency = early
 		require.NoError(t, producer.Launch(stream, oneThread, state))
 		require.NoError(t, consumer.Launch(stream, config, state))
-		assert.Equal(t, want, gputest.Download(t, stream, state), "early start: %v", early)
+		assert.Equal(t, want, coretest.Download(t, stream, state), "early start: %v", early)
 	}
 }
 
 func TestGPUKernelAttributes(t *testing.T) {
-	dev, bounded := gputest.Device(t), gpuKernel(t, "bounded")
+	dev, bounded := coretest.Device(t), gpuKernel(t, "bounded")
 	a, err := bounded.Attributes(dev)
 	require.NoError(t, err)
 	assert.Equal(t, 128, a.MaxThreadsPerBlock)
@@ -238,7 +239,7 @@ func TestGPUKernelAttributes(t *testing.T) {
 }
 
 func TestGPUOccupancyAgreesWithTheDriver(t *testing.T) {
-	dev := gputest.Device(t)
+	dev := coretest.Device(t)
 	for _, name := range []string{"bounded", "saxpy", "reverseShared"} {
 		kernel := gpuKernel(t, name)
 		for _, o := range []core.OccupancyOptions{{}, {MaxThreads: 100}, {SharedMemory: 40_000}} {
@@ -264,9 +265,9 @@ func TestGPUOccupancyAgreesWithTheDriver(t *testing.T) {
 }
 
 func TestGPUGlobals(t *testing.T) {
-	stream, lib := gputest.Stream(t), gpuLibrary(t)
+	stream, lib := coretest.Stream(t), gpuLibrary(t)
 	weigh, dev := gputest.KernelOf(t, lib, "weigh"), stream.Device()
-	weights, counter := gputest.Keep(core.Global[float32](lib, dev, "weights"))(t), gputest.Keep(core.Global[int32](lib, dev, "counter"))(t)
+	weights, counter := coretest.Keep(core.Global[float32](lib, dev, "weights"))(t), coretest.Keep(core.Global[int32](lib, dev, "counter"))(t)
 	assert.Equal(t, core.Placement{Kind: core.DeviceMemory, Device: dev}, counter.Placement())
 	_, err := core.Global[float64](lib, dev, "counter")
 	assert.ErrorContains(t, err, "4 bytes")
@@ -280,18 +281,18 @@ func TestGPUGlobals(t *testing.T) {
 
 	require.NoError(t, lib.Close()) // the kernel and the variables keep the code
 	runtime.GC()
-	assert.Equal(t, []float32{1, 2, 3, 4}, gputest.Download(t, stream, weights))
+	assert.Equal(t, []float32{1, 2, 3, 4}, coretest.Download(t, stream, weights))
 	require.NoError(t, weights.CopyFromHost(stream, []float32{5, 6, 7, 8}))
 	out := gpuZeros[float32](t, stream, 4)
 	require.NoError(t, weigh.Launch(stream, core.Grid1D(4, 4), out))
-	assert.Equal(t, []float32{5, 6, 7, 8}, gputest.Download(t, stream, out))
-	assert.Equal(t, []int32{4}, gputest.Download(t, stream, counter))
+	assert.Equal(t, []float32{5, 6, 7, 8}, coretest.Download(t, stream, out))
+	assert.Equal(t, []int32{4}, coretest.Download(t, stream, counter))
 }
 
 func TestGPUManagedGlobal(t *testing.T) {
-	stream := gputest.Stream(t)
-	lib := gputest.Library(t, `__managed__ int shared = 20; extern "C" __global__ void bump() { shared++; }`)
-	shared := gputest.Keep(core.Global[int32](lib, stream.Device(), "shared"))(t)
+	stream := coretest.Stream(t)
+	lib := coretest.Library(t, `__managed__ int shared = 20; extern "C" __global__ void bump() { shared++; }`)
+	shared := coretest.Keep(core.Global[int32](lib, stream.Device(), "shared"))(t)
 	require.NoError(t, gputest.KernelOf(t, lib, "bump").Launch(stream, oneThread))
 	gputest.Sync(t, stream)
 	host, err := shared.Host()
@@ -300,16 +301,16 @@ func TestGPUManagedGlobal(t *testing.T) {
 }
 
 func TestGPUClosingCodeUnderARunningKernel(t *testing.T) {
-	stream, lib := gputest.Stream(t), gpuLibrary(t)
+	stream, lib := coretest.Stream(t), gpuLibrary(t)
 	late, out := gputest.KernelOf(t, lib, "late"), gpuZeros[int32](t, stream, 1)
 	require.NoError(t, late.Launch(stream, oneThread, out, int32(9), 100*time.Millisecond))
 	require.NoError(t, errors.Join(lib.Close(), late.Close()))
 	assert.ErrorIs(t, late.Launch(stream, oneThread, out, int32(1), 0), core.ErrClosed)
-	assert.Equal(t, []int32{9}, gputest.Download(t, stream, out))
+	assert.Equal(t, []int32{9}, coretest.Download(t, stream, out))
 }
 
 func TestGPUCodeThatDoesNotSuit(t *testing.T) {
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	firstUse := func(code *core.ObjectCode) error {
 		lib, err := core.Load(code)
 		if err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/hostfn"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
@@ -25,8 +26,8 @@ func TestGPUStreamOptions(t *testing.T) {
 	lowest, highest := c.PriorityRange()
 	require.Less(t, highest, lowest)
 	for _, options := range []core.StreamOptions{{}, {Priority: highest, Blocking: true}} {
-		stream := gputest.Keep(c.NewStream(&options))(t)
-		borrowed := gputest.Keep(core.BorrowStream(stream.Handle(), nil))(t)
+		stream := coretest.Keep(c.NewStream(&options))(t)
+		borrowed := coretest.Keep(core.BorrowStream(stream.Handle(), nil))(t)
 		assert.Equal(t, options, borrowed.Options(), "as the driver has them")
 		assert.Same(t, c, borrowed.Context())
 	}
@@ -41,7 +42,7 @@ func TestGPUDefaultStreams(t *testing.T) {
 	for _, stream := range []*core.Stream{c.LegacyStream(), c.PerThreadStream()} {
 		out := gpuZeros[int32](t, stream, 1)
 		require.NoError(t, late.Launch(stream, oneThread, out, int32(3), 20*time.Millisecond))
-		assert.Equal(t, []int32{3}, gputest.Download(t, stream, out))
+		assert.Equal(t, []int32{3}, coretest.Download(t, stream, out))
 		assert.NoError(t, errors.Join(out.Close(), stream.Close()))
 		gputest.Sync(t, stream)
 	}
@@ -51,20 +52,20 @@ func TestGPUDefaultStreams(t *testing.T) {
 }
 
 func TestGPUOrderBetweenStreams(t *testing.T) {
-	first, second, late := gputest.Stream(t), gputest.Stream(t), gpuKernel(t, "late")
-	event, out := gputest.Keep(first.Device().NewEvent(nil))(t), gpuZeros[int32](t, first, 1)
+	first, second, late := coretest.Stream(t), coretest.Stream(t), gpuKernel(t, "late")
+	event, out := coretest.Keep(first.Device().NewEvent(nil))(t), gpuZeros[int32](t, first, 1)
 	require.NoError(t, errors.Join(late.Launch(first, oneThread, out, int32(1), 30*time.Millisecond), first.Record(event), second.Wait(event)))
-	assert.Equal(t, []int32{1}, gputest.Download(t, second, out))
+	assert.Equal(t, []int32{1}, coretest.Download(t, second, out))
 	require.NoError(t, errors.Join(late.Launch(first, oneThread, out, int32(2), 30*time.Millisecond), second.WaitStream(first)))
-	assert.Equal(t, []int32{2}, gputest.Download(t, second, out))
+	assert.Equal(t, []int32{2}, coretest.Download(t, second, out))
 	require.NoError(t, errors.Join(late.Launch(first, oneThread, out, int32(3), 30*time.Millisecond), first.Device().Sync(t.Context())))
-	assert.Equal(t, []int32{3}, gputest.Download(t, second, out))
+	assert.Equal(t, []int32{3}, coretest.Download(t, second, out))
 }
 
 func TestGPUEventTiming(t *testing.T) {
-	stream, late := gputest.Stream(t), gpuKernel(t, "late")
+	stream, late := coretest.Stream(t), gpuKernel(t, "late")
 	event := func(options core.EventOptions) *core.Event {
-		return gputest.Keep(stream.Device().NewEvent(&options))(t)
+		return coretest.Keep(stream.Device().NewEvent(&options))(t)
 	}
 	start, end, untimed := event(core.EventOptions{Timing: true}), event(core.EventOptions{Timing: true, BlockingSync: true}), event(core.EventOptions{})
 	out := gpuZeros[int32](t, stream, 1)
@@ -89,8 +90,8 @@ func TestGPUEventTiming(t *testing.T) {
 }
 
 func TestGPUWaitsCanBeCancelledAndSelected(t *testing.T) {
-	stream := gputest.Stream(t)
-	event := gputest.Keep(stream.Device().NewEvent(nil))(t)
+	stream := coretest.Stream(t)
+	event := coretest.Keep(stream.Device().NewEvent(nil))(t)
 	resume := gputest.Pause(t, stream)
 	require.NoError(t, stream.Record(event))
 	for name, wait := range map[string]func(context.Context) error{"stream": stream.Sync, "event": event.Sync, "device": stream.Device().Sync} {
@@ -112,13 +113,13 @@ func TestGPUWaitsCanBeCancelledAndSelected(t *testing.T) {
 }
 
 func TestGPUTenThousandWaiters(t *testing.T) {
-	if gputest.Device(t); !testenv.Isolate(t) {
+	if coretest.Device(t); !testenv.Isolate(t) {
 		return
 	}
 	streams, events := make([]*core.Stream, 8), make([]*core.Event, 8)
 	var resumes []func()
 	for i := range streams {
-		streams[i], events[i] = gputest.Stream(t), gputest.Keep(gputest.Device(t).NewEvent(nil))(t)
+		streams[i], events[i] = coretest.Stream(t), coretest.Keep(coretest.Device(t).NewEvent(nil))(t)
 	}
 	for i, stream := range streams {
 		resumes = append(resumes, gputest.Pause(t, stream))
@@ -151,7 +152,7 @@ func TestGPUTenThousandWaiters(t *testing.T) {
 }
 
 func TestGPUCallbacks(t *testing.T) {
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	heap := func() int64 {
 		var stats runtime.MemStats
 		runtime.GC()
@@ -187,10 +188,10 @@ func TestGPUCallbacks(t *testing.T) {
 }
 
 func TestGPUFaultWakesEveryone(t *testing.T) {
-	if gputest.Device(t); !testenv.Isolate(t) {
+	if coretest.Device(t); !testenv.Isolate(t) {
 		return
 	}
-	dev, lib := gputest.Device(t), gpuLibrary(t)
+	dev, lib := coretest.Device(t), gpuLibrary(t)
 	stream, err := dev.NewStream(nil)
 	require.NoError(t, err)
 	late, err := lib.Kernel("late")
@@ -228,7 +229,7 @@ func (c *closeCounter) Close() error {
 }
 
 func TestGPUForeignContext(t *testing.T) {
-	dev, own := gputest.Device(t), gpuKernel(t, "late")
+	dev, own := coretest.Device(t), gpuKernel(t, "late")
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	var raw, current cuda.Context
@@ -238,16 +239,16 @@ func TestGPUForeignContext(t *testing.T) {
 	require.NoError(t, cuda.StreamCreate(&rawStream, uint32(cuda.StreamNonBlocking)))
 
 	var owner closeCounter
-	c := gputest.Keep(core.BorrowContext(raw, &owner))(t)
-	late := gputest.Keep(core.BorrowKernel(own.Handle(), &owner))(t)
+	c := coretest.Keep(core.BorrowContext(raw, &owner))(t)
+	late := coretest.Keep(core.BorrowKernel(own.Handle(), &owner))(t)
 	assert.Equal(t, "late", late.Name())
-	borrowed := gputest.Keep(core.BorrowStream(rawStream, &owner))(t)
+	borrowed := coretest.Keep(core.BorrowStream(rawStream, &owner))(t)
 	assert.Equal(t, raw, borrowed.Context().Handle())
 	// The last runs in the primary context while the foreign one is current.
-	for _, stream := range []*core.Stream{borrowed, gputest.Keep(c.NewStream(nil))(t), gputest.Stream(t)} {
+	for _, stream := range []*core.Stream{borrowed, coretest.Keep(c.NewStream(nil))(t), coretest.Stream(t)} {
 		out := gpuZeros[int32](t, stream, 1)
 		require.NoError(t, late.Launch(stream, oneThread, out, int32(4), 20*time.Millisecond))
-		assert.Equal(t, []int32{4}, gputest.Download(t, stream, out))
+		assert.Equal(t, []int32{4}, coretest.Download(t, stream, out))
 		require.NoError(t, errors.Join(out.Fill(stream, 5), out.Close(), stream.Sync(t.Context()), stream.Close()))
 	}
 	require.NoError(t, errors.Join(c.Close(), late.Close(), cuda.CtxGetCurrent(&current)))

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
@@ -48,7 +49,7 @@ func (b *oneBlock) Free(stream *core.Stream, _ cuda.DevicePtr, _ int) error {
 
 func TestHostResourceNeedsNoStreamAndNoDriver(t *testing.T) {
 	resource := newOneBlock(t)
-	x := gputest.Keep(core.AllocFrom[uint64](nil, resource, 8))(t)
+	x := coretest.Keep(core.AllocFrom[uint64](nil, resource, 8))(t)
 	elements, err := x.Host()
 	require.NoError(t, err)
 	elements[7] = 5
@@ -64,14 +65,14 @@ func TestHostResourceNeedsNoStreamAndNoDriver(t *testing.T) {
 
 	ptr, err := resource.Allocate(nil, 8)
 	require.NoError(t, err)
-	require.NoError(t, gputest.Keep(core.Borrow[byte](ptr, 8, &core.BorrowOptions{Resource: resource}))(t).Close())
+	require.NoError(t, coretest.Keep(core.Borrow[byte](ptr, 8, &core.BorrowOptions{Resource: resource}))(t).Close())
 	assert.False(t, resource.taken.Load())
 	assert.False(t, resource.withStream.Load())
 }
 
 func checkHostResourceOutlastsItsWork(t *testing.T, stream *core.Stream, pause func() (resume func())) {
 	resource := newOneBlock(t)
-	x := gputest.Keep(core.AllocFrom[uint64](nil, resource, 8))(t)
+	x := coretest.Keep(core.AllocFrom[uint64](nil, resource, 8))(t)
 	resume := pause()
 	require.NoError(t, stream.Do(func(cuda.Stream) error { return nil }, x))
 	require.NoError(t, x.Close())
@@ -80,14 +81,14 @@ func checkHostResourceOutlastsItsWork(t *testing.T, stream *core.Stream, pause f
 	require.Eventually(t, func() bool { return !resource.taken.Load() }, 30*time.Second, time.Millisecond)
 	assert.False(t, resource.withStream.Load())
 
-	require.NoError(t, gputest.Keep(core.AllocFrom[uint64](nil, resource, 8))(t).CloseOn(stream))
+	require.NoError(t, coretest.Keep(core.AllocFrom[uint64](nil, resource, 8))(t).CloseOn(stream))
 	assert.True(t, resource.withStream.Load())
 	_, err := core.AllocFrom[byte](nil, stream.Device().UnpooledMemory(), 1)
 	assert.ErrorIs(t, err, core.ErrClosed, "other memory needs a stream")
 }
 
 func TestGPUHostResourceOutlastsItsWork(t *testing.T) {
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	checkHostResourceOutlastsItsWork(t, stream, func() func() { return gputest.Pause(t, stream) })
 }
 

@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -78,6 +79,32 @@ func (c *captureCount) between(fn func() error) error {
 		c.changed.Wait()
 	}
 	return fn()
+}
+
+// DoOutsideCaptures is [Context.Do] for a library call that waits for the whole device,
+// which would invalidate every capture on it. It waits until none is open, and keeps
+// others from beginning meanwhile, so fn must not call this module. If ctx ends first,
+// as it must when the caller is itself capturing, the error also matches [ErrCapturing].
+func (c *Context) DoOutsideCaptures(ctx context.Context, fn func() error) error {
+	if err := c.acquire(); err != nil {
+		return err
+	}
+	defer c.ref.Release()
+	if err := checkContext(ctx); err != nil {
+		return err
+	}
+	for {
+		c.lock()
+		err := captures.unless(c.dev, func() error { return c.lent.Do(fn) })
+		c.unlock()
+		if !errors.Is(err, errSyncInCapture) {
+			return err
+		}
+		if ended := checkContext(ctx); ended != nil {
+			return fmt.Errorf("%w: %w", err, ended)
+		}
+		time.Sleep(maxPause)
+	}
 }
 
 // Sync waits for the work submitted so far to all the context's streams, as

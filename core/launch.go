@@ -41,11 +41,13 @@ type launch struct {
 // is a [Buffer.ReadOnly] view.
 func (k *Kernel) Launch(stream *Stream, config LaunchConfig, args ...any) error {
 	state := k.state()
-	if err := state.Acquire("kernel"); err != nil {
-		return err
+	if !state.Usable() {
+		return life.Closed("kernel")
 	}
 	err := k.function.launch(state, stream, &config, args)
-	runtime.KeepAlive(args) // until the launch is entered, the collector could free a buffer
+	// Until the launch is entered, the collector could free the kernel or a buffer.
+	runtime.KeepAlive(k)
+	runtime.KeepAlive(args)
 	// After a fault every launch fails, through no fault of its own kernel.
 	if err != nil && !errors.Is(err, ErrContextLost) {
 		return fmt.Errorf("launch %s: %w", k.function.name, err)
@@ -53,31 +55,33 @@ func (k *Kernel) Launch(stream *Stream, config LaunchConfig, args ...any) error 
 	return err
 }
 
-// launch takes over the caller's hold on kernel.
-func (f *function) launch(kernel *life.Handle, stream *Stream, config *LaunchConfig, args []any) error {
-	loaded, err := f.loadFor(stream)
-	var o *operation
-	if err == nil {
-		o, err = stream.begin()
+func (f *function) launch(kernel *life.Handle, stream *Stream, config *LaunchConfig, args []any) (err error) {
+	var loaded *loadedFunction
+	if stream != nil && stream.queue != nil {
+		loaded = f.findLoaded(stream.queue.context.dev)
 	}
-	if err != nil {
-		kernel.Ref.Release()
-		return err
-	}
-	defer o.end()
-	l, c := &o.launch, o.queue.context
-	l.args.Holds = append(l.args.Holds, *kernel)
-	if !loaded.admits(config) {
-		if _, err := f.check(c, config); err != nil {
+	if loaded == nil || !loaded.admits(config) {
+		if loaded, err = f.prepare(kernel, stream, config); err != nil {
 			return err
 		}
 	}
+	o, err := stream.begin()
+	if err != nil {
+		return err
+	}
+	defer o.end()
+	l := &o.launch
 	// Naming the function saves the driver a look-up. A graph needs holds of its own.
 	function := cuda.Function(f.handle)
 	if l.args.Unheld = nil; o.capture == nil && !o.queue.isForeign() {
-		if l.args.Unheld, o.unheld.Uses = &o.unheld, &o.Uses; loaded.context == c {
+		if l.args.Unheld, o.unheld.Uses = &o.unheld, &o.Uses; loaded.context == o.queue.context {
 			function = loaded.function
 		}
+	}
+	if l.args.Unheld != nil && f.module != nil { // which is unloaded after the work begun so far
+		o.unheld.Refs = append(o.unheld.Refs, kernel.Ref)
+	} else {
+		o.hold(kernel, 0, "kernel")
 	}
 	if err := l.args.Pack(loaded.params, args); err != nil {
 		return err
@@ -87,20 +91,19 @@ func (f *function) launch(kernel *life.Handle, stream *Stream, config *LaunchCon
 	return o.submit(func() error { return cuda.LaunchKernelEx(&l.config, function, unsafe.SliceData(l.args.Pointers), nil) })
 }
 
-// loadFor loads f onto the stream's device if need be. That can wait for the GPU,
-// so it comes before the stream is locked.
-func (f *function) loadFor(stream *Stream) (*loadedFunction, error) {
-	if stream != nil && stream.queue != nil {
-		if loaded := f.findLoaded(stream.queue.context.dev); loaded != nil {
-			return loaded, nil
-		}
+// prepare loads f onto the stream's device if need be, and checks config in full. That
+// can wait for the GPU, so it comes before the stream is locked.
+func (f *function) prepare(kernel *life.Handle, stream *Stream, config *LaunchConfig) (*loadedFunction, error) {
+	if err := kernel.Acquire("kernel"); err != nil {
+		return nil, err
 	}
+	defer kernel.Ref.Release()
 	q, err := stream.acquire()
 	if err != nil {
 		return nil, err
 	}
 	defer q.ref.Release()
-	return f.load(q.context)
+	return f.check(q.context, config)
 }
 
 // describe translates a checked configuration for the driver.

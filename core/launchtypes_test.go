@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/jit"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
@@ -28,12 +29,12 @@ func scaleKernels(t *testing.T, code *core.ObjectCode) (stored, mangled, bare *c
 	require.NoError(t, restored.UnmarshalBinary(data))
 	foreign, err := core.NewObjectCode(code.Bytes())
 	require.NoError(t, err)
-	typed, untyped := gputest.Keep(core.Load(restored))(t), gputest.Keep(core.Load(foreign))(t)
+	typed, untyped := coretest.Keep(core.Load(restored))(t), coretest.Keep(core.Load(foreign))(t)
 	return gputest.KernelOf(t, typed, "scale"), gputest.KernelOf(t, untyped, "_Z7mangledPffPKfi"), gputest.KernelOf(t, untyped, "scale")
 }
 
 func checkScaleRefusesWrongTypes(t *testing.T, stream *core.Stream, scale *core.Kernel) {
-	x, doubles := gputest.Keep(core.Upload(stream, []float32{1, 2}))(t), gputest.Keep(core.Alloc[float64](stream, 2))(t)
+	x, doubles := coretest.Keep(core.Upload(stream, []float32{1, 2}))(t), coretest.Keep(core.Alloc[float64](stream, 2))(t)
 	a, n := float32(2), int32(1)
 	for want, args := range map[string][]any{
 		"argument 2 of 4: the parameter is float but the argument is int32; pass float32(x)":                           {x, int32(2), x, n},
@@ -62,17 +63,17 @@ func onStandInWithScale(t *testing.T, test func(r *rig, code *core.ObjectCode)) 
 func TestStandInLaunchRefusesWrongTypes(t *testing.T) {
 	onStandInWithScale(t, func(r *rig, code *core.ObjectCode) {
 		stored, mangled, bare := scaleKernels(t, code)
-		borrowed := gputest.Keep(core.BorrowKernel(mangled.Handle(), nil))(t)
+		borrowed := coretest.Keep(core.BorrowKernel(mangled.Handle(), nil))(t)
 		for _, scale := range []*core.Kernel{stored, mangled, borrowed} {
 			checkScaleRefusesWrongTypes(t, r.stream, scale)
 		}
-		x, doubles := r.floats(2), gputest.Keep(core.Alloc[float64](r.stream, 2))(t)
+		x, doubles := r.floats(2), coretest.Keep(core.Alloc[float64](r.stream, 2))(t)
 		assert.ErrorContains(t, bare.Launch(r.stream, oneThread, x, int32(2), x, int32(1)), "the parameter is .f32 but the argument is int32")
 		assert.ErrorContains(t, bare.Launch(r.stream, oneThread, x, float32(2), 3.14, int32(1)), "argument 3 of 4")
 		assert.NoError(t, bare.Launch(r.stream, oneThread, doubles, float32(2), uint64(0), int32(1)), "PTX does not say what is pointed to")
 
 		// What has just passed for one kernel does not pass for the next.
-		other := gputest.KernelOf(t, gputest.Keep(core.Load(code))(t), "other")
+		other := gputest.KernelOf(t, coretest.Keep(core.Load(code))(t), "other")
 		require.NoError(t, other.Launch(r.stream, oneThread, doubles, int32(2), doubles, float32(1)))
 		assert.ErrorContains(t, stored.Launch(r.stream, oneThread, doubles, int32(2), doubles, float32(1)), "argument 1 of 4")
 
@@ -129,22 +130,22 @@ func TestStandInJITLogLastsWhileTheLibraryIsLoaded(t *testing.T) {
 }
 
 func TestGPULaunchRefusesWrongTypes(t *testing.T) {
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	code, err := jit.Compile(t.Context(), scaleSource, nil)
 	require.NoError(t, err)
 	stored, mangled, _ := scaleKernels(t, code)
 	for _, scale := range []*core.Kernel{stored, mangled} {
 		checkScaleRefusesWrongTypes(t, stream, scale)
-		x, y := gputest.Keep(core.Upload(stream, []float32{1, 2}))(t), gpuZeros[float32](t, stream, 2)
+		x, y := coretest.Keep(core.Upload(stream, []float32{1, 2}))(t), gpuZeros[float32](t, stream, 2)
 		require.NoError(t, scale.Launch(stream, oneThread, y.AsBytes(), float32(3), x, uint32(1)))
-		assert.Equal(t, []float32{0, 6}, gputest.Download(t, stream, y))
+		assert.Equal(t, []float32{0, 6}, coretest.Download(t, stream, y))
 	}
 }
 
 func TestGPUKernelsThatReadConstPointersOverlap(t *testing.T) {
-	first, second := gputest.Stream(t), gputest.Stream(t)
-	scale := gputest.Kernel(t, scaleSource, "scale")
-	x, y, z := gputest.Keep(core.Upload(first, []float32{1, 2}))(t), gpuZeros[float32](t, first, 2), gpuZeros[float32](t, first, 2)
+	first, second := coretest.Stream(t), coretest.Stream(t)
+	scale := coretest.Kernel(t, scaleSource, "scale")
+	x, y, z := coretest.Keep(core.Upload(first, []float32{1, 2}))(t), gpuZeros[float32](t, first, 2), gpuZeros[float32](t, first, 2)
 	gputest.Sync(t, first)
 	resume := gputest.Pause(t, first)
 	require.NoError(t, scale.Launch(first, oneThread, y, float32(3), x, int32(1)))
@@ -152,6 +153,6 @@ func TestGPUKernelsThatReadConstPointersOverlap(t *testing.T) {
 	gputest.Sync(t, second) // while the first is paused
 	require.NoError(t, scale.Launch(second, oneThread, x, float32(7), z, int32(1)))
 	resume()
-	assert.Equal(t, []float32{0, 6}, gputest.Download(t, first, y), "the write of x waited for its reader")
-	assert.Equal(t, []float32{1, 70}, gputest.Download(t, second, x))
+	assert.Equal(t, []float32{0, 6}, coretest.Download(t, first, y), "the write of x waited for its reader")
+	assert.Equal(t, []float32{1, 70}, coretest.Download(t, second, x))
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/jit"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 )
@@ -25,10 +26,10 @@ var kernelCode = sync.OnceValues(func() (*core.ObjectCode, error) {
 // gpuLibrary loads a fresh copy of testdata/kernels.cu.
 func gpuLibrary(t *testing.T) *core.Library {
 	t.Helper()
-	gputest.Device(t)
+	coretest.Device(t)
 	code, err := kernelCode()
 	require.NoError(t, err)
-	return gputest.Keep(core.Load(code))(t)
+	return coretest.Keep(core.Load(code))(t)
 }
 
 func gpuKernel(t *testing.T, name string) *core.Kernel {
@@ -38,12 +39,12 @@ func gpuKernel(t *testing.T, name string) *core.Kernel {
 
 func gpuZeros[T any](t *testing.T, stream *core.Stream, n int) *core.Buffer[T] {
 	t.Helper()
-	return gputest.Keep(core.Upload(stream, make([]T, n)))(t)
+	return coretest.Keep(core.Upload(stream, make([]T, n)))(t)
 }
 
 func gpuContext(t *testing.T) *core.Context {
 	t.Helper()
-	c, err := gputest.Device(t).Context()
+	c, err := coretest.Device(t).Context()
 	require.NoError(t, err)
 	return c
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/ffi"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
@@ -71,6 +72,6 @@ func TestStandInNativeCallbacks(t *testing.T) {
 }
 
 func TestGPUNativeCallbacks(t *testing.T) {
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	checkNativeCallbacks(t, stream, func() func() { return gputest.Pause(t, stream) })
 }

@@ -160,8 +160,14 @@ func (o *operation) submit(enqueue func() error) error {
 		err = c.do(func() error { return o.capture.record(o, enqueue) })
 	case o.foreign || isDefault(o.stream):
 		err = c.do(enqueue)
-	default:
+	case c.exclusive != nil:
 		err = c.call(enqueue)
+	default: // the same, spelt out: each frame costs a launch tens of nanoseconds
+		entered := enterDriver()
+		if err = enqueue(); err != nil && mayWantContext(err) {
+			err = c.enter(enqueue)
+		}
+		leaveDriver(entered)
 	}
 	return o.finish(begun, err)
 }
@@ -232,9 +238,12 @@ func (o *operation) order() (begun bool, err error) {
 		}
 		o.endPosition()
 	}
+	if t.unpaced++; t.unpaced == paceInterval {
+		t.pace()
+	}
 	for _, ref := range o.unheld.Refs {
 		if !ref.Lives() {
-			return true, life.Closed("buffer")
+			return true, life.Closed("kernel or one of its buffers")
 		}
 	}
 	if o.Unordered || o.Splits && (o.capture != nil || o.queue.context.dev.streams.several()) {

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/cuda"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 )
 
@@ -39,20 +39,20 @@ func checkOwnResource(t *testing.T, stream *core.Stream) {
 	current, err := dev.MemoryResource()
 	require.NoError(t, err)
 	assert.Same(t, metered, current)
-	x := gputest.Keep(core.Upload(stream, []int32{1, 2, 3}))(t)
+	x := coretest.Keep(core.Upload(stream, []int32{1, 2, 3}))(t)
 	assert.Equal(t, 12, metered.held)
 
 	require.NoError(t, dev.SetMemoryResource(nil))
-	gputest.Keep(core.Alloc[int32](stream, 100))(t)
+	coretest.Keep(core.Alloc[int32](stream, 100))(t)
 	assert.Equal(t, 12, metered.held, "the default is back")
-	clone := gputest.Keep(x.Clone(stream))(t)
+	clone := coretest.Keep(x.Clone(stream))(t)
 	assert.Equal(t, 24, metered.held, "a clone comes from its source's resource")
-	assert.Equal(t, []int32{1, 2, 3}, gputest.Download(t, stream, clone))
+	assert.Equal(t, []int32{1, 2, 3}, coretest.Download(t, stream, clone))
 	require.NoError(t, errors.Join(x.Close(), clone.Close()))
 	assert.Zero(t, metered.held)
 }
 
-func TestGPUOwnResourceAsTheDefault(t *testing.T) { checkOwnResource(t, gputest.Stream(t)) }
+func TestGPUOwnResourceAsTheDefault(t *testing.T) { checkOwnResource(t, coretest.Stream(t)) }
 
 type hostResource struct{ core.MemoryResource }
 
@@ -77,9 +77,9 @@ func TestStandInDeviceWithoutPools(t *testing.T) {
 		return
 	}
 	d.SetAttribute(0, cuda.DeviceAttributeMemoryPoolsSupported, 0)
-	stream := gputest.Stream(t)
-	x := gputest.Keep(core.Upload(stream, []int32{4, 5}))(t)
-	assert.Equal(t, []int32{4, 5}, gputest.Download(t, stream, x))
+	stream := coretest.Stream(t)
+	x := coretest.Keep(core.Upload(stream, []int32{4, 5}))(t)
+	assert.Equal(t, []int32{4, 5}, coretest.Download(t, stream, x))
 	require.NoError(t, x.Close())
 	assert.Equal(t, []int{1, 1}, []int{d.Count("cuMemAlloc"), d.Count("cuMemFree")})
 }

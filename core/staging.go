@@ -62,15 +62,15 @@ func (p *chunkPool) take(ctx context.Context, c *hostCopy) (*chunk, error) {
 		}
 	}
 	taken := p.pop()
-	taken.share = share
-	if err := taken.allocate(q.context.dev); err != nil {
-		taken.release()
-		if errors.Is(err, ErrOutOfMemory) {
-			return ordinaryChunk(ctx, c)
-		}
-		return nil, err
+	if taken.share = share; taken.memory != nil {
+		return taken, nil
 	}
-	return taken, nil
+	// Pinning memory waits for any call that other code has blocked in the driver.
+	taken, err = detach(ctx, taken.allocator(q.context.dev), (*chunk).release)
+	if errors.Is(err, ErrOutOfMemory) {
+		return ordinaryChunk(ctx, c)
+	}
+	return taken, err
 }
 
 // ordinaryChunk returns Go memory to use as a chunk, once c's stream has done its
@@ -94,23 +94,21 @@ func (p *chunkPool) pop() *chunk {
 	return last
 }
 
-// allocate gives a new chunk its memory, in a context that is never destroyed.
-func (k *chunk) allocate(dev *Device) error {
-	if k.memory != nil {
-		return nil
-	}
-	primary, err := dev.Context()
-	if err != nil {
-		return err
-	}
-	return primary.do(func() error {
+// allocator returns a function that gives a new chunk its memory, in a context that is
+// never destroyed, or else releases it.
+func (k *chunk) allocator(dev *Device) func() (*chunk, error) {
+	return func() (*chunk, error) {
 		var memory unsafe.Pointer
-		err := cuda.MemHostAlloc(&memory, uint64(k.pool.size), cuda.MemHostAllocPortable)
+		primary, err := dev.Context()
 		if err == nil {
-			k.memory = memory
+			err = primary.do(func() error { return cuda.MemHostAlloc(&memory, uint64(k.pool.size), cuda.MemHostAllocPortable) })
 		}
-		return err
-	})
+		if k.memory = memory; err != nil {
+			k.release()
+			return nil, err
+		}
+		return k, nil
+	}
 }
 
 func (k *chunk) release() {

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/cuda"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 )
 
@@ -31,9 +31,9 @@ func TestStandInTwoDevicesFromOneGoroutine(t *testing.T) {
 			r.exercise(s, scale)
 			r.eventually(func() bool { return len(r.Live("Memory")) == 1+i*2 }, "only a staging chunk and the earlier rounds' buffers are left")
 			before := len(r.Live())
-			gputest.Keep(s.Device().NewEvent(nil))(t)
-			gputest.Keep(core.Alloc[byte](s, 1))(t)
-			gputest.Keep(core.AllocFrom[byte](streams[1-i%2], s.Device().UnpooledMemory(), 1))(t)
+			coretest.Keep(s.Device().NewEvent(nil))(t)
+			coretest.Keep(core.Alloc[byte](s, 1))(t)
+			coretest.Keep(core.AllocFrom[byte](streams[1-i%2], s.Device().UnpooledMemory(), 1))(t)
 			r.newStream(s.Device())
 			made := r.Live()[before:]
 			assert.Len(t, made, 4)
@@ -43,17 +43,17 @@ func TestStandInTwoDevicesFromOneGoroutine(t *testing.T) {
 			assert.Zero(t, r.currentContext())
 		}
 
-		event := gputest.Keep(r.dev.NewEvent(nil))(t)
+		event := coretest.Keep(r.dev.NewEvent(nil))(t)
 		assert.ErrorContains(t, streams[1].Record(event), "another context, on device 0")
 
-		x := gputest.Keep(core.Alloc[float32](streams[1], 2))(t)
+		x := coretest.Keep(core.Alloc[float32](streams[1], 2))(t)
 		resume := r.stall(streams[1])
 		require.NoError(t, x.Fill(streams[1], 5))
 		require.NoError(t, r.stream.WaitStream(streams[1]))
 		y := r.floats(2)
 		require.NoError(t, y.CopyFrom(r.stream, x))
 		resume()
-		assert.Equal(t, []float32{5, 5}, gputest.Download(t, r.stream, y))
+		assert.Equal(t, []float32{5, 5}, coretest.Download(t, r.stream, y))
 	})
 }
 
@@ -106,7 +106,7 @@ func TestStandInDefaultStreamsRunInTheirOwnContext(t *testing.T) {
 
 		r.stall(r.newStream(c))
 		require.NoError(t, c.LegacyStream().Sync(t.Context()))
-		resume := r.stall(gputest.Keep(c.NewStream(&core.StreamOptions{Blocking: true}))(t))
+		resume := r.stall(coretest.Keep(c.NewStream(&core.StreamOptions{Blocking: true}))(t))
 		done := c.LegacyStream().Done()
 		r.stillWaiting(done)
 		resume()
@@ -120,8 +120,8 @@ func TestStandInGreenContextIsCurrentOnOneThreadAtATime(t *testing.T) {
 		own := r.newStream(green)
 		streams := []*core.Stream{
 			own, r.newStream(green),
-			gputest.Keep(core.BorrowStream(own.Handle(), nil))(t),
-			r.newStream(gputest.Keep(core.BorrowContext(green.Handle(), nil))(t)),
+			coretest.Keep(core.BorrowStream(own.Handle(), nil))(t),
+			r.newStream(coretest.Keep(core.BorrowContext(green.Handle(), nil))(t)),
 		}
 		nop := r.kernel("nop")
 		var wg sync.WaitGroup
@@ -154,21 +154,21 @@ func TestStandInWaitInsideAGreenContext(t *testing.T) {
 func TestStandInBorrowedObjectsAreNeverDestroyed(t *testing.T) {
 	onStandIn(t, standin.Options{}, func(r *rig) {
 		var contextOwner, streamOwner countingOwner
-		c := gputest.Keep(core.BorrowContext(r.foreignContext(), &contextOwner))(t)
+		c := coretest.Keep(core.BorrowContext(r.foreignContext(), &contextOwner))(t)
 		var handle cuda.Stream
 		require.NoError(t, c.Do(func() error { return cuda.StreamCreateWithPriority(&handle, 0, -2) }))
-		s := gputest.Keep(core.BorrowStream(handle, &streamOwner))(t)
+		s := coretest.Keep(core.BorrowStream(handle, &streamOwner))(t)
 		assert.Equal(t, core.StreamOptions{Priority: -2, Blocking: true}, s.Options())
 		assert.Equal(t, c.Handle(), s.Context().Handle())
 		r.exercise(s, r.kernel("scale"))
 
-		x, event := gputest.Keep(core.Alloc[byte](s, 1))(t), gputest.Keep(c.NewEvent(nil))(t)
+		x, event := coretest.Keep(core.Alloc[byte](s, 1))(t), coretest.Keep(c.NewEvent(nil))(t)
 		require.NoError(t, closeEach(c, s))
 		assert.Zero(t, contextOwner.Load()+streamOwner.Load())
 		require.NoError(t, closeEach(x, event, c, s))
 		assert.Equal(t, []int32{1, 1}, []int32{contextOwner.Load(), streamOwner.Load()})
 		assert.Empty(t, r.Calls("cuStreamDestroy", "cuCtxDestroy"))
 
-		assert.Same(t, r.context(r.dev), gputest.Keep(core.BorrowStream(r.stream.Handle(), nil))(t).Context())
+		assert.Same(t, r.context(r.dev), coretest.Keep(core.BorrowStream(r.stream.Handle(), nil))(t).Context())
 	})
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/cuda"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 )
 
@@ -79,7 +79,7 @@ func TestStandInCopiesOfEverySize(t *testing.T) {
 func TestStandInHostCopiesKeepStreamOrder(t *testing.T) {
 	onStandIn(t, staging, func(r *rig) {
 		for _, size := range []int{16, 1 << 20, 16 << 20} {
-			x, host := gputest.Keep(core.Alloc[byte](r.stream, size))(t), make([]byte, size)
+			x, host := coretest.Keep(core.Alloc[byte](r.stream, size))(t), make([]byte, size)
 
 			resume := r.stall(r.stream)
 			require.NoError(t, x.Fill(r.stream, 1))
@@ -92,8 +92,8 @@ func TestStandInHostCopiesKeepStreamOrder(t *testing.T) {
 			time.AfterFunc(20*time.Millisecond, r.stall(r.stream))
 			require.NoError(t, errors.Join(x.Fill(r.stream, 2), x.CopyFromHost(r.stream, host)))
 			clear(host)
-			clone := gputest.Keep(x.Clone(r.stream))(t)
-			assert.Equal(t, size, bytes.Count(gputest.Download(t, r.stream, clone), []byte{1}))
+			clone := coretest.Keep(x.Clone(r.stream))(t)
+			assert.Equal(t, size, bytes.Count(coretest.Download(t, r.stream, clone), []byte{1}))
 		}
 	})
 }
@@ -130,7 +130,7 @@ func TestStandInCopiesWorkWithLittleOrNoPinnedMemory(t *testing.T) {
 func (r *rig) pinned(size int) (*core.Buffer[byte], []byte) {
 	var memory unsafe.Pointer
 	require.NoError(r.t, r.context(r.dev).Do(func() error { return cuda.MemHostAlloc(&memory, uint64(size), 0) }))
-	buffer := gputest.Keep(core.Borrow[byte](cuda.DevicePtr(uintptr(memory)), size, nil))(r.t)
+	buffer := coretest.Keep(core.Borrow[byte](cuda.DevicePtr(uintptr(memory)), size, nil))(r.t)
 	require.Equal(r.t, core.PinnedMemory, buffer.Placement().Kind)
 	host, err := buffer.Host()
 	require.NoError(r.t, err)
@@ -145,7 +145,7 @@ func TestStandInCopyIsDoneWithAPinnedSliceWhenItReturns(t *testing.T) {
 			want := seededBytes(1, size)
 			copy(host, want)
 			time.AfterFunc(20*time.Millisecond, r.stall(r.stream))
-			x := gputest.Keep(core.Upload(r.stream, host))(t)
+			x := coretest.Keep(core.Upload(r.stream, host))(t)
 			clear(host)
 			time.AfterFunc(20*time.Millisecond, r.stall(r.stream))
 			require.NoError(t, x.CopyToHost(r.stream, host))
@@ -158,7 +158,7 @@ func TestStandInPinnedBuffersCopyInStreamOrder(t *testing.T) {
 	onStandIn(t, standin.Options{}, func(r *rig) {
 		a, _ := r.pinned(3)
 		b, host := r.pinned(3)
-		x := gputest.Keep(core.Upload(r.stream, []byte("abc")))(t)
+		x := coretest.Keep(core.Upload(r.stream, []byte("abc")))(t)
 		resume := r.stall(r.stream)
 		require.NoError(t, errors.Join(a.CopyFrom(r.stream, x), b.CopyByCPU(r.stream, a)))
 		assert.NotEqual(t, "abc", string(host))
@@ -176,14 +176,14 @@ func fillEverywhere[T any](r *rig, value T, n int) {
 	require.NoError(t, err)
 	for offset := 0; offset <= 4; offset += int(unsafe.Alignof(value)) {
 		want := seededBytes(1, offset+n*len(pattern)+8)
-		whole := gputest.Keep(core.Upload(r.stream, want))(t)
+		whole := coretest.Keep(core.Upload(r.stream, want))(t)
 		part, err := whole.Slice(offset, len(want)-8)
 		require.NoError(t, err)
 		typed, err := core.Reinterpret[T](part)
 		require.NoError(t, err)
 		require.NoError(t, typed.Fill(r.stream, value))
 		copy(want[offset:], bytes.Repeat(pattern, n))
-		assert.True(t, bytes.Equal(want, gputest.Download(t, r.stream, whole)), "%d of %T at offset %d", n, value, offset)
+		assert.True(t, bytes.Equal(want, coretest.Download(t, r.stream, whole)), "%d of %T at offset %d", n, value, offset)
 		require.NoError(t, whole.Close())
 	}
 }

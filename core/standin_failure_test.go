@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/hostfn"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 )
 
@@ -93,7 +93,7 @@ var failingOperations = map[string]func(*rig) func() error{
 		return func() error { return errors.Join(x.CopyFromHost(r.stream, host), x.CopyToHost(r.stream, host)) }
 	},
 	"Fill": func(r *rig) func() error {
-		x := gputest.Keep(core.Alloc[[3]int32](r.stream, 200_000))(r.t)
+		x := coretest.Keep(core.Alloc[[3]int32](r.stream, 200_000))(r.t)
 		return func() error { return x.Fill(r.stream, [3]int32{1, 2, 3}) }
 	},
 	"Load": func(r *rig) func() error {
@@ -147,7 +147,7 @@ var failingOperations = map[string]func(*rig) func() error{
 		}
 	},
 	"Timing": func(r *rig) func() error {
-		e := gputest.Keep(r.dev.NewEvent(&core.EventOptions{Timing: true}))(r.t)
+		e := coretest.Keep(r.dev.NewEvent(&core.EventOptions{Timing: true}))(r.t)
 		require.NoError(r.t, r.stream.Record(e))
 		return func() error {
 			return errors.Join(r.stream.Record(e), r.stream.Wait(e), e.Sync(r.t.Context()), <-e.Done(), failureOf(e.Since(e)))
@@ -211,7 +211,7 @@ func TestStandInFailedFreesAreVisible(t *testing.T) {
 
 		for _, status := range []cuda.Result{cuda.ErrDeinitialized, standin.Injected} {
 			s := r.newStream(r.dev)
-			y := gputest.Keep(core.Alloc[byte](s, 1))(t)
+			y := coretest.Keep(core.Alloc[byte](s, 1))(t)
 			r.Fail("cuStreamDestroy", status)
 			require.NoError(t, closeEach(s, y))
 		}
@@ -253,9 +253,9 @@ func TestStandInNothingIsFreedAfterAFailedWait(t *testing.T) {
 	for _, call := range []string{"cuEventCreate", "cuEventRecord", "cuEventQuery"} {
 		t.Run(call, func(t *testing.T) {
 			onStandIn(t, standin.Options{}, func(r *rig) {
-				x := gputest.Keep(core.AllocFrom[float32](r.stream, r.dev.UnpooledMemory(), 1))(t)
+				x := coretest.Keep(core.AllocFrom[float32](r.stream, r.dev.UnpooledMemory(), 1))(t)
 				lib := r.library()
-				scale := gputest.Keep(lib.Kernel("scale"))(t)
+				scale := coretest.Keep(lib.Kernel("scale"))(t)
 				resume := r.stall(r.stream)
 				require.NoError(t, scale.Launch(r.stream, oneThread, float32(1), x, int32(1)))
 				r.FailAlways(call, cuda.ErrOutOfMemory)
@@ -277,7 +277,7 @@ func TestStandInNothingIsFreedAfterAFailedWait(t *testing.T) {
 func TestStandInFaultWakesEveryWaiterAndCloseStillWorks(t *testing.T) {
 	onStandIn(t, standin.Options{Devices: 2}, func(r *rig) {
 		green, lib := r.green(), r.library()
-		bystander, scale := r.newStream(green), gputest.Keep(lib.Kernel("scale"))(t)
+		bystander, scale := r.newStream(green), coretest.Keep(lib.Kernel("scale"))(t)
 		x, err1 := core.Alloc[float32](r.stream, 1)
 		unpooled, err2 := core.AllocFrom[float32](r.stream, r.dev.UnpooledMemory(), 1)
 		event, err3 := r.dev.NewEvent(nil)

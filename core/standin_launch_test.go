@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/jit"
 	"github.com/purecuda/purecuda/cuda"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
@@ -41,8 +41,8 @@ func launchAtDepth(k *core.Kernel, s *core.Stream, x *core.Buffer[float32], id, 
 // The race detector's run of this test also checks every unsafe.Pointer.
 func TestStandInArgumentsArriveByteForByte(t *testing.T) {
 	onStandIn(t, standin.Options{Env: []string{"GOGC=1"}}, func(r *rig) {
-		lib := gputest.Keep(core.Load(r.code(standin.PTX(standin.Entry("mixed", 1, 8, 2, 16, 2, 604, 4)))))(t)
-		mixed, x := gputest.Keep(lib.Kernel("mixed"))(t), r.floats(1)
+		lib := coretest.Keep(core.Load(r.code(standin.PTX(standin.Entry("mixed", 1, 8, 2, 16, 2, 604, 4)))))(t)
+		mixed, x := coretest.Keep(lib.Kernel("mixed"))(t), r.floats(1)
 		const launches = 600
 		var wg sync.WaitGroup
 		for id := 1; id <= launches; id++ {
@@ -83,12 +83,12 @@ func TestStandInLaunchIsCheckedAgainstCompiledCode(t *testing.T) {
 				x[n] = a * weights[n] + p.value;
 			}`, &jit.Options{Arch: "sm_90", Target: core.PTX})
 		require.NoError(t, err)
-		lib := gputest.Keep(core.Load(code))(t)
-		weigh := gputest.Keep(lib.Kernel("weigh"))(t)
+		lib := coretest.Keep(core.Load(code))(t)
+		weigh := coretest.Keep(lib.Kernel("weigh"))(t)
 		params, err := weigh.Params(r.dev)
 		require.NoError(t, err)
 		assert.Equal(t, []core.Param{{Offset: 0, Size: 4}, {Offset: 8, Size: 8}, {Offset: 16, Size: 16}, {Offset: 32, Size: 2}}, params)
-		assert.Equal(t, 3, gputest.Keep(core.Global[float32](lib, r.dev, "weights"))(t).Len())
+		assert.Equal(t, 3, coretest.Keep(core.Global[float32](lib, r.dev, "weights"))(t).Len())
 		args := []any{float32(2), r.floats(3), [2]float64{}, int16(1)}
 		assert.NoError(t, weigh.Launch(r.stream, core.Grid1D(3, 128), args...))
 		assert.ErrorContains(t, weigh.Launch(r.stream, core.Grid1D(3, 256), args...), "more than the 128")
@@ -168,7 +168,7 @@ func TestStandInKernelIsReadOnceForEachDevice(t *testing.T) {
 func TestStandInTwoWrappersOfAKernelShareItsSharedMemoryLimit(t *testing.T) {
 	onStandIn(t, standin.Options{}, func(r *rig) {
 		own := r.kernel("nop")
-		borrowed := gputest.Keep(core.BorrowKernel(own.Handle(), nil))(t)
+		borrowed := coretest.Keep(core.BorrowKernel(own.Handle(), nil))(t)
 		for i, kib := range []int{0, 200, 64, 200} {
 			config := oneThread
 			config.SharedMemory = kib << 10
@@ -197,8 +197,8 @@ func TestStandInOlderGPU(t *testing.T) {
 		assert.ErrorIs(t, nop.Launch(r.stream, config), errors.ErrUnsupported)
 	}
 
-	lib := gputest.Keep(core.Load(r.code([]byte(".version 8.0\n.target sm_90\n" + standin.Entry("newer")))))(t)
-	err := gputest.Keep(lib.Kernel("newer"))(t).Launch(r.stream, oneThread)
+	lib := coretest.Keep(core.Load(r.code([]byte(".version 8.0\n.target sm_90\n" + standin.Entry("newer")))))(t)
+	err := coretest.Keep(lib.Kernel("newer"))(t).Launch(r.stream, oneThread)
 	assert.ErrorIs(t, err, cuda.ErrNoBinaryForGPU)
 	for _, part := range []string{"sm_90", "sm_80", "CUDA 13.2"} {
 		assert.ErrorContains(t, err, part)
@@ -225,11 +225,11 @@ func TestStandInLibraryErrors(t *testing.T) {
 func TestStandInHotPathsAllocateNothing(t *testing.T) {
 	onStandIn(t, standin.Options{}, func(r *rig) {
 		scale, x, y, host := r.kernel("scale"), r.floats(64), r.floats(64), make([]float32, 64)
-		wide := gputest.Keep(core.Alloc[complex128](r.stream, 4))(t)
+		wide := coretest.Keep(core.Alloc[complex128](r.stream, 4))(t)
 		cooperative, n := oneThread, 1000
 		cooperative.Cooperative = true
 		for kind, s := range map[string]*core.Stream{"plain": r.stream, "legacy": r.context(r.dev).LegacyStream(), "green": r.newStream(r.green())} {
-			event := gputest.Keep(s.Context().NewEvent(nil))(t)
+			event := coretest.Keep(s.Context().NewEvent(nil))(t)
 			for name, op := range map[string]func() error{
 				"Launch":       func() error { return scale.Launch(s, oneThread, float32(n), x, int32(n)) },
 				"Cooperative":  func() error { return scale.Launch(s, cooperative, float32(n), x, int32(n)) },

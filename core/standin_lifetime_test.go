@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/internal/testing/apitest"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
@@ -24,12 +25,12 @@ import (
 func (r *rig) family() (members []io.Closer, resume func()) {
 	t := r.t
 	green, lib := r.green(), r.library()
-	s, scale := r.newStream(green), gputest.Keep(lib.Kernel("scale"))(t)
-	table := gputest.Keep(core.Global[float32](lib, r.dev, "table"))(t)
-	event := gputest.Keep(green.NewEvent(nil))(t)
+	s, scale := r.newStream(green), coretest.Keep(lib.Kernel("scale"))(t)
+	table := coretest.Keep(core.Global[float32](lib, r.dev, "table"))(t)
+	event := coretest.Keep(green.NewEvent(nil))(t)
 	resume = r.stall(s)
-	x := gputest.Keep(core.Alloc[float32](s, 4))(t)
-	second := gputest.Keep(x.Retain())(t)
+	x := coretest.Keep(core.Alloc[float32](s, 4))(t)
+	second := coretest.Keep(x.Retain())(t)
 	require.NoError(t, errors.Join(
 		x.CopyFrom(s, table), scale.Launch(s, oneThread, float32(1), second, int32(4)), s.Record(event)))
 	return []io.Closer{green, lib, s, scale, table, event, x, second}, resume
@@ -64,10 +65,10 @@ func (f resumer) Close() error {
 
 func TestStandInLibraryOutlivesItsLaunches(t *testing.T) {
 	onStandIn(t, standin.Options{Devices: 2}, func(r *rig) {
-		borrowed := gputest.Keep(core.BorrowContext(r.context(r.dev).Handle(), nil))(t)
+		borrowed := coretest.Keep(core.BorrowContext(r.context(r.dev).Handle(), nil))(t)
 		for _, in := range []streamMaker{r.dev, r.device(1), r.green(), borrowed} {
 			s, lib := r.newStream(in), r.library()
-			nop := gputest.Keep(lib.Kernel("nop"))(t)
+			nop := coretest.Keep(lib.Kernel("nop"))(t)
 			require.NoError(t, lib.Close())
 			require.NoError(t, nop.Launch(r.stream, oneThread))
 			resume := r.stall(s)
@@ -83,7 +84,7 @@ func TestStandInLibraryOutlivesItsLaunches(t *testing.T) {
 func TestStandInBufferIsFreedInItsStreamsOrder(t *testing.T) {
 	onStandIn(t, standin.Options{}, func(r *rig) {
 		user := r.newStream(r.dev)
-		own, moved := gputest.Keep(core.Alloc[byte](user, 100))(t), r.floats(250)
+		own, moved := coretest.Keep(core.Alloc[byte](user, 100))(t), r.floats(250)
 		used := func() int {
 			free, err := r.dev.FreeMemory()
 			require.NoError(t, err)
@@ -97,7 +98,7 @@ func TestStandInBufferIsFreedInItsStreamsOrder(t *testing.T) {
 		assert.Zero(t, used())
 
 		var owner countingOwner
-		wrapped := gputest.Keep(core.Borrow[byte](r.floats(1).Ptr(), 4, &core.BorrowOptions{Owner: &owner, Stream: user}))(t)
+		wrapped := coretest.Keep(core.Borrow[byte](r.floats(1).Ptr(), 4, &core.BorrowOptions{Owner: &owner, Stream: user}))(t)
 		resume = r.stall(user)
 		closed := inBackground(wrapped.Close)
 		r.stillWaiting(closed)
@@ -149,7 +150,7 @@ func TestStandInNilZeroClosedAndClosingReceivers(t *testing.T) {
 	onStandIn(t, standin.Options{}, func(r *rig) {
 		timed := &core.EventOptions{Timing: true}
 		newEvent := func() *core.Event {
-			e := gputest.Keep(r.dev.NewEvent(timed))(t)
+			e := coretest.Keep(r.dev.NewEvent(timed))(t)
 			require.NoError(t, r.stream.Record(e))
 			return e
 		}
@@ -161,11 +162,11 @@ func TestStandInNilZeroClosedAndClosingReceivers(t *testing.T) {
 		with := func(succeeds ...string) apitest.Options { return apitest.Options{Args: args, Succeeds: succeeds} }
 
 		apitest.Check(t, func() *core.Device { return r.dev }, with())
-		apitest.Check(t, func() *core.Context { return gputest.Keep(r.dev.NewGreenContext(green, nil))(t) }, with())
+		apitest.Check(t, func() *core.Context { return coretest.Keep(r.dev.NewGreenContext(green, nil))(t) }, with())
 		apitest.Check(t, func() *core.Stream { return r.newStream(r.dev) }, with())
 		apitest.Check(t, newEvent, with())
 		apitest.Check(t, func() *core.Buffer[float32] { return r.floats(1) }, with("CloseOn"))
-		apitest.Check(t, func() *core.Library { return gputest.Keep(core.Load(code))(t) }, with())
+		apitest.Check(t, func() *core.Library { return coretest.Keep(core.Load(code))(t) }, with())
 		apitest.Check(t, func() *core.Kernel { return r.kernel("nop") }, with())
 		apitest.Check(t, func() *core.Ref { return core.NewRef(nil) }, with())
 		apitest.Check[core.Op](t, nil, with())
@@ -181,7 +182,7 @@ func TestStandInNilZeroClosedAndClosingReceivers(t *testing.T) {
 func TestStandInNilAndClosedArguments(t *testing.T) {
 	onStandIn(t, standin.Options{}, func(r *rig) {
 		x, nop, lib := r.floats(1), r.kernel("nop"), r.library()
-		stream, buffer, event := r.newStream(r.dev), r.floats(1), gputest.Keep(r.dev.NewEvent(nil))(t)
+		stream, buffer, event := r.newStream(r.dev), r.floats(1), coretest.Keep(r.dev.NewEvent(nil))(t)
 		require.NoError(t, closeEach(stream, buffer, event))
 		var errs []error
 		for _, s := range []*core.Stream{nil, new(core.Stream), stream} {

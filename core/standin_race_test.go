@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 )
 
@@ -21,7 +21,7 @@ func TestStandInNoWorkFollowsTheFreeThatItRaced(t *testing.T) {
 			stream := r.newStream(r.dev)
 			x, err := core.Alloc[float32](stream, 4)
 			require.NoError(t, err)
-			front, back := gputest.Keep(x.Slice(0, 2))(t), gputest.Keep(x.Slice(2, 4))(t)
+			front, back := coretest.Keep(x.Slice(0, 2))(t), coretest.Keep(x.Slice(2, 4))(t)
 			submit := []func() error{
 				func() error { return scale.Launch(stream, oneThread, float32(1), x, int32(4)) },
 				func() error { return x.Fill(stream, 1) },

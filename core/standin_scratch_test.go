@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/graph"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 )
 
@@ -68,7 +68,7 @@ func TestStandInEachGraphHasItsOwnScratch(t *testing.T) {
 		var used [2][3][]cuda.DevicePtr
 		var graphs [2]*graph.Graph
 		for i := range graphs {
-			graphs[i] = gputest.Keep(graph.Capture(stream, func(*graph.Builder) (err error) {
+			graphs[i] = coretest.Keep(graph.Capture(stream, func(*graph.Builder) (err error) {
 				for j, sizes := range [][]int{{100, 100}, {50}, {300}} {
 					var failure error
 					used[i][j], failure = useScratch(stream, sizes...)
@@ -83,7 +83,7 @@ func TestStandInEachGraphHasItsOwnScratch(t *testing.T) {
 		assert.NotEqual(t, used[0][0][0], used[1][0][0], "another graph")
 
 		for _, g := range graphs {
-			exec := gputest.Keep(g.Instantiate(nil))(t)
+			exec := coretest.Keep(g.Instantiate(nil))(t)
 			require.NoError(t, errors.Join(g.Close(), exec.Launch(stream), stream.Sync(t.Context()), exec.Close()))
 		}
 		require.NoError(t, stream.Close())

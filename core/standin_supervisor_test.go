@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/cuda"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 )
 
@@ -34,11 +34,11 @@ func TestAFailureFollowsStreamsAndMemory(t *testing.T) {
 	}
 	cause, ctx, got := errors.New("no result"), t.Context(), make([]int32, 1)
 	supervisor := core.NewSupervisor(nil)
-	ref := gputest.Keep(supervisor.NewRef(nil), nil)(t)
-	source, early, late, waiter, second, apart := gputest.Stream(t), gputest.Stream(t), gputest.Stream(t), gputest.Stream(t), gputest.Stream(t), gputest.Stream(t)
-	buffer := func() *core.Buffer[int32] { return gputest.Keep(core.Upload(apart, got))(t) }
+	ref := coretest.Keep(supervisor.NewRef(nil), nil)(t)
+	source, early, late, waiter, second, apart := coretest.Stream(t), coretest.Stream(t), coretest.Stream(t), coretest.Stream(t), coretest.Stream(t), coretest.Stream(t)
+	buffer := func() *core.Buffer[int32] { return coretest.Keep(core.Upload(apart, got))(t) }
 	x, copied, input := buffer(), buffer(), buffer()
-	before, after := gputest.Keep(source.Device().NewEvent(nil))(t), gputest.Keep(source.Device().NewEvent(nil))(t)
+	before, after := coretest.Keep(source.Device().NewEvent(nil))(t), coretest.Keep(source.Device().NewEvent(nil))(t)
 	require.NoError(t, errors.Join(source.Record(before), source.Sync(ctx), apart.Sync(ctx)))
 
 	d.PauseAll()
@@ -78,8 +78,8 @@ func TestAFailureOutlivesCloseUntilItIsReported(t *testing.T) {
 	if d == nil {
 		return
 	}
-	cause, stream := errors.New("no result"), gputest.Stream(t)
-	x := gputest.Keep(core.Alloc[int32](stream, 1))(t)
+	cause, stream := errors.New("no result"), coretest.Stream(t)
+	x := coretest.Keep(core.Alloc[int32](stream, 1))(t)
 	supervisor := core.NewSupervisor(nil)
 	ref := supervisor.NewRef(nil)
 	d.PauseAll()
@@ -97,10 +97,10 @@ func TestAWaitThatEndsStopsOnlyTheWorkItWaitsFor(t *testing.T) {
 	if d == nil {
 		return
 	}
-	source, reader, apart := gputest.Stream(t), gputest.Stream(t), gputest.Stream(t)
-	x, event := gputest.Keep(core.Alloc[int32](source, 1))(t), gputest.Keep(source.Device().NewEvent(nil))(t)
+	source, reader, apart := coretest.Stream(t), coretest.Stream(t), coretest.Stream(t)
+	x, event := coretest.Keep(core.Alloc[int32](source, 1))(t), coretest.Keep(source.Device().NewEvent(nil))(t)
 	var stops atomic.Int32
-	ref := gputest.Keep(core.NewSupervisor(func(cause error) {
+	ref := coretest.Keep(core.NewSupervisor(func(cause error) {
 		assert.ErrorIs(t, cause, context.DeadlineExceeded)
 		stops.Add(1)
 	}).NewRef(nil), nil)(t)

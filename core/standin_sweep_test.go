@@ -10,11 +10,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/memory"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/graph"
 	"github.com/purecuda/purecuda/internal/testing/apitest"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 )
 
@@ -38,7 +38,7 @@ func copyByOp(stream *core.Stream, dst, src *floatBuffer, plan *core.Ref) error 
 	})
 }
 
-func (r *rig) ref() *core.Ref { return gputest.Keep(core.NewRef(nil), nil)(r.t) }
+func (r *rig) ref() *core.Ref { return coretest.Keep(core.NewRef(nil), nil)(r.t) }
 
 // whilePaused returns an operation that runs fn while no work can finish, so that
 // every order between streams takes an event and a wait.
@@ -65,7 +65,7 @@ var orderedOperations = map[string]func(*rig) func() error{
 	},
 	"Views": func(r *rig) func() error {
 		x, y, other := r.floats(4), r.floats(4), r.newStream(r.dev)
-		front, back := gputest.Keep(x.Slice(0, 2))(r.t), gputest.Keep(x.Slice(2, 4))(r.t)
+		front, back := coretest.Keep(x.Slice(0, 2))(r.t), coretest.Keep(x.Slice(2, 4))(r.t)
 		return r.whilePaused(func() error {
 			return errors.Join(front.Fill(r.stream, 1), back.Fill(other, 2), y.CopyFrom(r.stream, x.ReadOnly()), y.Unordered().Fill(other, 3))
 		})
@@ -136,7 +136,7 @@ func contextCopies(n int) func(*rig) func() error {
 }
 
 func (r *rig) hostFloats() *floatBuffer {
-	return gputest.Keep(core.AllocFrom[float32](r.stream, memory.Pinned(), 1))(r.t)
+	return coretest.Keep(core.AllocFrom[float32](r.stream, memory.Pinned(), 1))(r.t)
 }
 
 func TestStandInEveryCallOfOrderedWorkFails(t *testing.T) {
@@ -168,8 +168,8 @@ func TestStandInViewsOfClosedAndClosingBuffers(t *testing.T) {
 		for _, view := range []func(*floatBuffer) *floatBuffer{
 			(*floatBuffer).ReadOnly,
 			(*floatBuffer).Unordered,
-			func(b *floatBuffer) *floatBuffer { return gputest.Keep(b.Unordered().ReadOnly().Slice(0, 1))(t) },
-			func(b *floatBuffer) *floatBuffer { return gputest.Keep(core.Reinterpret[float32](b.AsBytes()))(t) },
+			func(b *floatBuffer) *floatBuffer { return coretest.Keep(b.Unordered().ReadOnly().Slice(0, 1))(t) },
+			func(b *floatBuffer) *floatBuffer { return coretest.Keep(core.Reinterpret[float32](b.AsBytes()))(t) },
 		} {
 			apitest.Check(t, func() *closableView {
 				owner := r.floats(1)

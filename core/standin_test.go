@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
@@ -59,12 +59,12 @@ type streamMaker interface {
 
 func (r *rig) newStream(in streamMaker) *core.Stream {
 	r.t.Helper()
-	return gputest.Keep(in.NewStream(nil))(r.t)
+	return coretest.Keep(in.NewStream(nil))(r.t)
 }
 
 func (r *rig) context(dev *core.Device) *core.Context {
 	r.t.Helper()
-	return gputest.Keep(dev.Context())(r.t)
+	return coretest.Keep(dev.Context())(r.t)
 }
 
 func (r *rig) code(ptx []byte) *core.ObjectCode {
@@ -76,17 +76,17 @@ func (r *rig) code(ptx []byte) *core.ObjectCode {
 
 func (r *rig) library() *core.Library {
 	r.t.Helper()
-	return gputest.Keep(core.Load(r.code(standInPTX)))(r.t)
+	return coretest.Keep(core.Load(r.code(standInPTX)))(r.t)
 }
 
 func (r *rig) kernel(name string) *core.Kernel {
 	r.t.Helper()
-	return gputest.Keep(r.library().Kernel(name))(r.t)
+	return coretest.Keep(r.library().Kernel(name))(r.t)
 }
 
 func (r *rig) floats(n int) *core.Buffer[float32] {
 	r.t.Helper()
-	return gputest.Keep(core.Alloc[float32](r.stream, n))(r.t)
+	return coretest.Keep(core.Alloc[float32](r.stream, n))(r.t)
 }
 
 // greenGroups returns 16 of the first device's multiprocessors.
@@ -101,7 +101,7 @@ func (r *rig) greenGroups() []core.SMs {
 
 func (r *rig) green() *core.Context {
 	r.t.Helper()
-	return gputest.Keep(r.dev.NewGreenContext(r.greenGroups(), nil))(r.t)
+	return coretest.Keep(r.dev.NewGreenContext(r.greenGroups(), nil))(r.t)
 }
 
 // foreignContext returns a context that core did not make.
@@ -171,12 +171,12 @@ func closeEach(closers ...io.Closer) (err error) {
 func (r *rig) exercise(s *core.Stream, scale *core.Kernel) {
 	t := r.t
 	t.Helper()
-	x := gputest.Keep(core.Upload(s, []float32{1, 2, 3}))(t)
-	y := gputest.Keep(x.Clone(s))(t)
+	x := coretest.Keep(core.Upload(s, []float32{1, 2, 3}))(t)
+	y := coretest.Keep(x.Clone(s))(t)
 	last, err := y.Slice(2, 3)
 	require.NoError(t, err)
 	timed := &core.EventOptions{Timing: true}
-	start, end := gputest.Keep(s.Context().NewEvent(timed))(t), gputest.Keep(s.Context().NewEvent(timed))(t)
+	start, end := coretest.Keep(s.Context().NewEvent(timed))(t), coretest.Keep(s.Context().NewEvent(timed))(t)
 	var called atomic.Bool
 	require.NoError(t, errors.Join(
 		s.Record(start),
@@ -194,7 +194,7 @@ func (r *rig) exercise(s *core.Stream, scale *core.Kernel) {
 	elapsed, err := end.Since(start)
 	require.NoError(t, err)
 	assert.Positive(t, elapsed)
-	assert.Equal(t, []float32{1, 2, 7}, gputest.Download(t, s, y))
+	assert.Equal(t, []float32{1, 2, 7}, coretest.Download(t, s, y))
 	assert.Equal(t, core.Placement{Kind: core.DeviceMemory, Device: s.Device()}, y.Placement())
 	launches := r.Launches()
 	assert.Equal(t, s.Device().Ordinal(), launches[len(launches)-1].Device)
@@ -234,7 +234,7 @@ func TestStandInDriverVersions(t *testing.T) {
 						assert.ErrorIs(t, err, errors.ErrUnsupported)
 						assert.ErrorContains(t, err, "12.5")
 					} else {
-						r.exercise(gputest.Keep(s, err)(t), scale)
+						r.exercise(coretest.Keep(s, err)(t), scale)
 					}
 
 					all, err := r.dev.SMs()

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/hostfn"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
@@ -42,7 +43,7 @@ func TestStandInTenThousandWaitersHoldFewThreads(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			onStandIn(t, standin.Options{Version: c.version, Env: []string{"GOMAXPROCS=4"}}, func(r *rig) {
-				event, x := gputest.Keep(r.dev.NewEvent(nil))(t), r.floats(1)
+				event, x := coretest.Keep(r.dev.NewEvent(nil))(t), r.floats(1)
 				resume := r.stall(r.stream)
 				require.NoError(t, r.stream.Record(event))
 				threads, before := r.threads(), r.Live()
@@ -73,7 +74,7 @@ func TestStandInTenThousandWaitersHoldFewThreads(t *testing.T) {
 func TestStandInCancelledWaitsLeaveTheWorkAndNoHandles(t *testing.T) {
 	onStandIn(t, standin.Options{}, func(r *rig) {
 		for _, s := range []*core.Stream{r.stream, r.newStream(r.green())} {
-			event, x := gputest.Keep(s.Context().NewEvent(&core.EventOptions{BlockingSync: true}))(t), r.floats(1)
+			event, x := coretest.Keep(s.Context().NewEvent(&core.EventOptions{BlockingSync: true}))(t), r.floats(1)
 			before := r.Live()
 			resume := r.stall(s)
 			require.NoError(t, errors.Join(x.Fill(s, 3), s.Record(event)))
@@ -92,14 +93,14 @@ func TestStandInCancelledWaitsLeaveTheWorkAndNoHandles(t *testing.T) {
 			require.NoError(t, err)
 			assert.False(t, done)
 			resume()
-			assert.Equal(t, []float32{3}, gputest.Download(t, s, x))
+			assert.Equal(t, []float32{3}, coretest.Download(t, s, x))
 		}
 	})
 }
 
 func TestStandInWaitsCoverEarlierWorkAndOutliveClose(t *testing.T) {
 	onStandIn(t, standin.Options{}, func(r *rig) {
-		event := gputest.Keep(r.dev.NewEvent(&core.EventOptions{Timing: true}))(t)
+		event := coretest.Keep(r.dev.NewEvent(&core.EventOptions{Timing: true}))(t)
 		require.NoError(t, event.Sync(t.Context()), "an event that was never recorded is done")
 		resume := r.stall(r.stream)
 		require.NoError(t, r.stream.Record(event))
@@ -149,8 +150,8 @@ func TestStandInHundredThousandCallbacks(t *testing.T) {
 func TestStandInCallbackCannotReenterButMayClose(t *testing.T) {
 	onStandIn(t, standin.Options{}, func(r *rig) {
 		s, x, lib, c := r.stream, r.floats(1), r.library(), r.context(r.dev)
-		nop, event, green := gputest.Keep(lib.Kernel("nop"))(t), gputest.Keep(r.dev.NewEvent(nil))(t), r.green()
-		unpooled := gputest.Keep(core.AllocFrom[byte](s, r.dev.UnpooledMemory(), 1))(t)
+		nop, event, green := coretest.Keep(lib.Kernel("nop"))(t), coretest.Keep(r.dev.NewEvent(nil))(t), r.green()
+		unpooled := coretest.Keep(core.AllocFrom[byte](s, r.dev.UnpooledMemory(), 1))(t)
 		sms := r.greenGroups()[0]
 		results := make(chan []error, 1)
 		require.NoError(t, s.Callback(func() {
@@ -177,7 +178,7 @@ func TestStandInOtherGoroutinesWorkWhileACallbackRuns(t *testing.T) {
 		<-entered
 		synced := inBackground(func() error { return r.stream.Sync(t.Context()) })
 		other := r.newStream(r.dev)
-		assert.Equal(t, []int{4}, gputest.Download(t, other, gputest.Keep(core.Upload(other, []int{4}))(t)))
+		assert.Equal(t, []int{4}, coretest.Download(t, other, coretest.Keep(core.Upload(other, []int{4}))(t)))
 		r.stillWaiting(synced)
 		close(leave)
 		assert.NoError(t, <-synced)

@@ -26,6 +26,10 @@ type timeline struct {
 	capture *capture     // nil if the work runs
 	eager   atomic.Int32 // how many more operations get an event
 
+	// These are guarded by the stream's lock; see pace.
+	unpaced    int
+	milestones [3]order.Position // the oldest first
+
 	// In a capture, the buffers of [Op.Scratch], and how many the current operation has.
 	scratch      []*Buffer[byte]
 	scratchTaken int

@@ -138,9 +138,13 @@ func captureBody(body *Graph, outer *core.Stream, record func(*Builder) error) (
 	}
 	stuck := false
 	defer func() {
-		if !stuck { // destroying the stream would end its capture
-			err = errors.Join(err, stream.Close())
+		if stuck {
+			// Destroying the stream would end its capture. The garbage collector
+			// leaves alone one whose handle has been given out.
+			stream.Handle()
+			return
 		}
+		err = errors.Join(err, stream.Close())
 	}()
 	begin := func(stream cuda.Stream) error {
 		return cuda.StreamBeginCaptureToGraph(stream, body.handle, nil, nil, 0, cuda.StreamCaptureModeRelaxed)

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/jit"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/graph"
@@ -40,7 +41,7 @@ func TestGPUCaptureOrdinaryCalls(t *testing.T) {
 			start, stop := r.event(&core.EventOptions{Timing: true}), r.event(&core.EventOptions{Timing: true})
 			var calls atomic.Int32
 			s := r.stream
-			g := gputest.Keep(graph.Capture(s, func(*graph.Builder) error {
+			g := coretest.Keep(graph.Capture(s, func(*graph.Builder) error {
 				assert.True(t, s.Capturing())
 				return errors.Join(
 					s.Record(start),
@@ -73,7 +74,7 @@ func TestGPUCaptureEmpty(t *testing.T) {
 func TestGPUCaptureForkAndJoin(t *testing.T) {
 	r := onGPU(t)
 	x, y, z := r.buffer(0), r.buffer(0), r.buffer(0)
-	other, forked := gputest.Stream(t), r.event(nil)
+	other, forked := coretest.Stream(t), r.event(nil)
 	var first, joined []graph.Node
 	g := r.capture(func(b *graph.Builder) error {
 		require.NoError(t, r.digit(x, 1)(b))
@@ -100,7 +101,7 @@ func TestGPUCaptureForkAndJoin(t *testing.T) {
 
 func TestGPUCaptureWaitsForOutsideEvent(t *testing.T) {
 	r := onGPU(t)
-	x, ready, other := r.buffer(0), r.event(nil), gputest.Stream(t)
+	x, ready, other := r.buffer(0), r.event(nil), coretest.Stream(t)
 	g := r.capture(func(b *graph.Builder) error { return errors.Join(r.stream.Wait(ready), r.digit(x, 2)(b)) })
 	assert.Equal(t, ready.Handle(), must(only[graph.WaitNode](t, g).Event())(t).Handle())
 	exec := r.instantiate(g)
@@ -121,7 +122,7 @@ func TestGPUCaptureEndsCleanly(t *testing.T) {
 					return
 				}
 				r := onGPU(t)
-				x, other := r.buffer(0), gputest.Stream(t)
+				x, other := r.buffer(0), coretest.Stream(t)
 				var err error
 				work := func(b *graph.Builder) error {
 					assert.NoError(t, errors.Join(r.digit(x, 9)(b), other.WaitStream(b.Stream()), r.digit(x, 9)(b.On(other))))
@@ -183,9 +184,9 @@ func TestGPUCaptureSurvivesOtherGoroutines(t *testing.T) {
 				return
 			}
 			r := onGPU(t)
-			x, other := r.buffer(0), gputest.Stream(t)
+			x, other := r.buffer(0), coretest.Stream(t)
 			doomed := r.buffer(1)
-			unpooled := gputest.Keep(core.AllocFrom[uint32](r.stream, r.dev.UnpooledMemory(), 1))(t)
+			unpooled := coretest.Keep(core.AllocFrom[uint32](r.stream, r.dev.UnpooledMemory(), 1))(t)
 			old := r.capture(r.digit(x, 9))
 			oldExec := r.instantiate(old)
 			r.launch(oldExec, 1)
@@ -215,7 +216,7 @@ func TestGPUCaptureSurvivesOtherGoroutines(t *testing.T) {
 					return errors.Join(err, graph.MemoryOf(r.dev).Trim())
 				},
 			}
-			g := gputest.Keep(graph.Capture(r.stream, func(b *graph.Builder) error {
+			g := coretest.Keep(graph.Capture(r.stream, func(b *graph.Builder) error {
 				require.NoError(t, r.digit(x, 1)(b))
 				for name, chore := range chores {
 					assert.NoError(t, elsewhere(chore), name)
@@ -282,7 +283,7 @@ func TestGPUCaptureInvalidated(t *testing.T) {
 	r := onGPU(t)
 	x := r.buffer(0)
 	_, err := graph.Capture(r.stream, func(b *graph.Builder) error {
-		scratch := gputest.Keep(core.Alloc[uint32](r.stream, 1))(t)
+		scratch := coretest.Keep(core.Alloc[uint32](r.stream, 1))(t)
 		assert.NoError(t, r.digit(scratch, 9)(must(b.Fork())(t)))
 		assert.Error(t, r.stream.Do(cuda.StreamSynchronize))
 		return nil

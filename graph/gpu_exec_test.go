@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/graph"
 	"github.com/purecuda/purecuda/internal/hostfn"
@@ -82,7 +83,7 @@ func TestGPULaunchFromManyGoroutines(t *testing.T) {
 	// mix is not atomic, so launches that overlapped would lose counts.
 	exec := r.instantiate(r.kernelGraph(true, r.call("mix", x, same, uint32(1))))
 	gputest.Sync(t, r.stream)
-	streams := []*core.Stream{r.stream.Context().LegacyStream(), r.stream.Context().PerThreadStream(), gputest.Stream(t), gputest.Stream(t)}
+	streams := []*core.Stream{r.stream.Context().LegacyStream(), r.stream.Context().PerThreadStream(), coretest.Stream(t), coretest.Stream(t)}
 	var wg sync.WaitGroup
 	for _, stream := range streams {
 		wg.Go(func() {
@@ -99,7 +100,7 @@ func TestGPULaunchFromManyGoroutines(t *testing.T) {
 func TestGPUCallbackPanic(t *testing.T) {
 	r := onGPU(t)
 	exec := r.instantiate(r.capture(func(*graph.Builder) error { return r.stream.Callback(func() { panic("boom") }) }))
-	other := gputest.Stream(t)
+	other := coretest.Stream(t)
 	require.NoError(t, exec.Launch(other))
 	var failure *core.PanicError
 	require.ErrorAs(t, other.Sync(t.Context()), &failure)
@@ -166,7 +167,7 @@ func TestGPUKeepsThroughLaunchesInFlight(t *testing.T) {
 				return
 			}
 			r := onGPU(t)
-			total, spare, step, paused := r.buffer(0), r.buffer(100), r.watched(3), gputest.Stream(t)
+			total, spare, step, paused := r.buffer(0), r.buffer(100), r.watched(3), coretest.Stream(t)
 			g := r.kernelGraph(false, r.call("mix", total, spare, uint32(1)))
 			n, exec := only[graph.KernelNode](t, g), r.instantiate(g)
 			require.NoError(t, errors.Join(exec.SetKernel(n, r.call("mix", total, step.Buffer, uint32(1))), step.Close()))
@@ -205,15 +206,15 @@ func TestGPUGreenContext(t *testing.T) {
 	bothWays(t, func(t *testing.T, r *rig, captured bool) {
 		x, y := r.buffer(0), r.buffer(0)
 		gputest.Sync(t, r.stream)
-		green := gputest.Keep(r.dev.NewGreenContext([]core.SMs{must(r.dev.SMs())(t)}, nil))(t)
-		stream := gputest.Keep(green.NewStream(nil))(t)
+		green := coretest.Keep(r.dev.NewGreenContext([]core.SMs{must(r.dev.SMs())(t)}, nil))(t)
+		stream := coretest.Keep(green.NewStream(nil))(t)
 		var g *graph.Graph
 		if captured {
-			g = gputest.Keep(graph.Capture(stream, func(b *graph.Builder) error {
+			g = coretest.Keep(graph.Capture(stream, func(b *graph.Builder) error {
 				return errors.Join(x.Fill(stream, 1), r.digit(x, 2)(b), y.CopyFrom(stream, x))
 			}, nil))(t)
 		} else {
-			g = gputest.Keep(graph.New(green))(t)
+			g = coretest.Keep(graph.New(green))(t)
 			fill := must(g.AddFill(graph.FillParams{Dst: x, Value: 1, ElementSize: 4}))(t)
 			must(g.AddCopy(graph.CopyParams{Dst: y, Src: x}, must(g.AddKernel(r.call("digit", x, uint32(2)), fill))(t)))(t)
 		}
@@ -236,7 +237,7 @@ func TestGPUDeviceLaunch(t *testing.T) {
 	r := onGPU(t)
 	x := r.buffer(0)
 	options := &graph.InstantiateOptions{DeviceLaunch: true, Upload: r.stream}
-	inner := gputest.Keep(r.capture(r.digit(x, 2)).Instantiate(options))(t)
+	inner := coretest.Keep(r.capture(r.digit(x, 2)).Instantiate(options))(t)
 	r.launch(inner, 1)
 	assert.EqualValues(t, 2, r.take(x), "launched from the host")
 
@@ -248,8 +249,8 @@ func TestGPUDeviceLaunch(t *testing.T) {
 		assert.True(t, refusal.Node == callback, "the node at fault is %#v", refusal.Node)
 	}
 
-	launcher := graph.KernelParams{Kernel: gputest.Kernel(t, launcherSource, "launcher"), Config: one, Args: []any{inner}}
-	outer := gputest.Keep(r.kernelGraph(false, r.call("digit", x, uint32(1)), launcher).Instantiate(options))(t)
+	launcher := graph.KernelParams{Kernel: coretest.Kernel(t, launcherSource, "launcher"), Config: one, Args: []any{inner}}
+	outer := coretest.Keep(r.kernelGraph(false, r.call("digit", x, uint32(1)), launcher).Instantiate(options))(t)
 	require.NoError(t, inner.Close())
 	r.launch(outer, 1)
 	assert.EqualValues(t, 12, r.take(x), "launched from the device")

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/graph"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
@@ -136,7 +137,7 @@ extern "C" __global__ void census(unsigned *total, unsigned *seen) {
 }`
 
 func TestGPUCooperativeNode(t *testing.T) {
-	census := gputest.Kernel(t, censusSource, "census")
+	census := coretest.Kernel(t, censusSource, "census")
 	bothWays(t, func(t *testing.T, r *rig, captured bool) {
 		total, seen := r.buffer(0), r.buffer(make([]uint32, 8)...)
 		p := graph.KernelParams{Kernel: census, Args: []any{total, seen}}
@@ -170,7 +171,7 @@ func TestGPUPriorityNode(t *testing.T) {
 		p.Config.Priority = -1
 		g := r.kernelGraph(captured, p)
 		assert.Equal(t, -1, must(only[graph.KernelNode](t, g).Params())(t).Config.Priority)
-		r.launch(gputest.Keep(g.Instantiate(&graph.InstantiateOptions{NodePriority: true, Upload: r.stream}))(t), 2)
+		r.launch(coretest.Keep(g.Instantiate(&graph.InstantiateOptions{NodePriority: true, Upload: r.stream}))(t), 2)
 		assert.EqualValues(t, 11, r.take(x))
 	})
 }
@@ -305,7 +306,7 @@ func TestGPUChildAndClone(t *testing.T) {
 	r := onGPU(t)
 	x, g := r.buffer(0), r.graph()
 	n := must(g.AddChild(r.capture(r.digit(x, 1))))(t)
-	clone, exec, old := gputest.Keep(g.Clone())(t), r.instantiate(g), must(n.Child())(t)
+	clone, exec, old := coretest.Keep(g.Clone())(t), r.instantiate(g), must(n.Child())(t)
 	assert.NoError(t, exec.SetChild(n, r.capture(r.digit(x, 2))))
 	assert.NoError(t, n.SetChild(r.kernelGraph(false, r.call("digit", x, uint32(3)), r.call("digit", x, uint32(4)))))
 	_, err := old.Nodes()

@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/graph"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
@@ -82,7 +82,7 @@ func TestGPUCaptureLeavesAllocation(t *testing.T) {
 	assert.NoError(t, result.Close())
 
 	g = r.capture(record)
-	exec = gputest.Keep(g.Instantiate(&graph.InstantiateOptions{AutoFree: true}))(t)
+	exec = coretest.Keep(g.Instantiate(&graph.InstantiateOptions{AutoFree: true}))(t)
 	require.NoError(t, result.Close())
 	r.launch(exec, 3)
 	assert.Equal(t, []uint32{42}, r.read(must(only[graph.AllocNode](t, g).Buffer())(t)), "after the buffer is closed")

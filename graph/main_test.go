@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/jit"
 	"github.com/purecuda/purecuda/graph"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
@@ -68,12 +69,12 @@ type rig struct {
 
 func newRig(t *testing.T, code *core.ObjectCode) *rig {
 	t.Helper()
-	return &rig{t, gputest.Device(t), gputest.Stream(t), code, gputest.Keep(core.Load(code))(t), map[string]*core.Kernel{}}
+	return &rig{t, coretest.Device(t), coretest.Stream(t), code, coretest.Keep(core.Load(code))(t), map[string]*core.Kernel{}}
 }
 
 func onGPU(t *testing.T) *rig {
 	t.Helper()
-	gputest.Device(t)
+	coretest.Device(t)
 	return newRig(t, must(kernelCode())(t))
 }
 
@@ -99,27 +100,27 @@ func (r *rig) digit(x *core.Buffer[uint32], d uint32) func(*graph.Builder) error
 
 func (r *rig) buffer(values ...uint32) *core.Buffer[uint32] {
 	r.t.Helper()
-	return gputest.Keep(core.Upload(r.stream, values))(r.t)
+	return coretest.Keep(core.Upload(r.stream, values))(r.t)
 }
 
 func (r *rig) event(options *core.EventOptions) *core.Event {
 	r.t.Helper()
-	return gputest.Keep(r.dev.NewEvent(options))(r.t)
+	return coretest.Keep(r.dev.NewEvent(options))(r.t)
 }
 
 func (r *rig) graph() *graph.Graph {
 	r.t.Helper()
-	return gputest.Keep(graph.New(r.dev))(r.t)
+	return coretest.Keep(graph.New(r.dev))(r.t)
 }
 
 func (r *rig) capture(record func(*graph.Builder) error) *graph.Graph {
 	r.t.Helper()
-	return gputest.Keep(graph.Capture(r.stream, record, nil))(r.t)
+	return coretest.Keep(graph.Capture(r.stream, record, nil))(r.t)
 }
 
 func (r *rig) instantiate(g *graph.Graph) *graph.Exec {
 	r.t.Helper()
-	return gputest.Keep(g.Instantiate(nil))(r.t)
+	return coretest.Keep(g.Instantiate(nil))(r.t)
 }
 
 func (r *rig) launch(exec *graph.Exec, times int) {
@@ -140,7 +141,7 @@ func (r *rig) run(g *graph.Graph) {
 
 func (r *rig) read(x core.Memory) []uint32 {
 	r.t.Helper()
-	return gputest.Download(r.t, r.stream, must(core.Reinterpret[uint32](x))(r.t))
+	return coretest.Download(r.t, r.stream, must(core.Reinterpret[uint32](x))(r.t))
 }
 
 // take returns the first element of x, and zeroes x.
@@ -166,7 +167,7 @@ func (r *rig) watched(values ...uint32) *watched {
 	r.t.Helper()
 	w := &watched{memory: must(core.Upload(r.stream, values))(r.t), freed: make(chan struct{})}
 	gputest.Sync(r.t, r.stream)
-	w.Buffer = gputest.Keep(core.Borrow[uint32](w.memory.Ptr(), len(values), &core.BorrowOptions{
+	w.Buffer = coretest.Keep(core.Borrow[uint32](w.memory.Ptr(), len(values), &core.BorrowOptions{
 		Placement: w.memory.Placement(),
 		Owner:     closerFunc(func() error { defer close(w.freed); return w.memory.Close() }),
 	}))(r.t)

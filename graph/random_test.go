@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/graph"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 )
 
 const (
@@ -102,7 +102,7 @@ func (m machine) record(steps []step) func(*graph.Builder) error {
 			}
 			switch s.kind {
 			case childStep:
-				require.NoError(m.t, b.AddChild(gputest.Keep(graph.Capture(gputest.Stream(m.t), m.record(s.inside), nil))(m.t)))
+				require.NoError(m.t, b.AddChild(coretest.Keep(graph.Capture(coretest.Stream(m.t), m.record(s.inside), nil))(m.t)))
 			case ifStep:
 				require.NoError(m.t, b.If(must(b.NewCondition(s.value%2))(m.t), m.record(s.inside)))
 			default:

@@ -5,6 +5,9 @@ import (
 	"io"
 	"testing"
 
+	"github.com/purecuda/purecuda/core/coretest"
+	"github.com/purecuda/purecuda/internal/life"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -87,7 +90,7 @@ func TestEachCallFailingInCapture(t *testing.T) {
 	if r == nil {
 		return
 	}
-	x, forked, other := r.buffer(0), r.event(nil), gputest.Stream(t)
+	x, forked, other := r.buffer(0), r.event(nil), coretest.Stream(t)
 	inner := r.capture(r.digit(x, 1))
 	d.FailEach(func() error {
 		g, err := graph.Capture(r.stream, func(b *graph.Builder) error {
@@ -167,6 +170,7 @@ func TestInvalidatedBodyIsNeverEnded(t *testing.T) {
 		return b.If(must(b.NewCondition(1))(t), func(b *graph.Builder) error { return b.Stream().Do(cuda.StreamSynchronize) })
 	}, nil)
 	assert.ErrorIs(t, err, cuda.ErrStreamCaptureInvalidated)
+	life.Collect(t.Context())
 	assert.Equal(t, []int{1, 0, 0}, []int{d.Count("cuStreamEndCapture"), d.Count("cuStreamDestroy"), d.Count("cuGraphDestroy")})
 	r.run(r.capture(r.digit(r.buffer(0), 1)))
 	assert.Equal(t, "1", digits(d))

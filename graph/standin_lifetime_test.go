@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/graph"
 	"github.com/purecuda/purecuda/internal/hostfn"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
@@ -90,8 +90,8 @@ func TestExecLetsGoAfterItsLaunches(t *testing.T) {
 	if r == nil {
 		return
 	}
-	spare, held := r.buffer(0), gputest.Stream(t)
-	streams := map[string]*core.Stream{"same": held, "other": gputest.Stream(t), "per thread": r.stream.Context().PerThreadStream()}
+	spare, held := r.buffer(0), coretest.Stream(t)
+	streams := map[string]*core.Stream{"same": held, "other": coretest.Stream(t), "per thread": r.stream.Context().PerThreadStream()}
 	for where, latest := range streams {
 		for _, way := range []string{"close", "update", "set"} {
 			w, g := r.watched(0), r.graph()

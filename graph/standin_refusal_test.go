@@ -9,10 +9,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/graph"
 	"github.com/purecuda/purecuda/internal/testing/apitest"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 )
 
@@ -76,7 +76,7 @@ func TestBadInput(t *testing.T) {
 		"default stream cannot be captured":   second(graph.Capture(r.stream.Context().LegacyStream(), r.digit(x, 1), nil)),
 		"function to capture is nil":          inCapture(nil),
 		"builder is closed":                   ended.AddChild(other),
-		"not in this capture":                 inCapture(func(b *graph.Builder) error { return b.On(gputest.Stream(t)).AddChild(other) }),
+		"not in this capture":                 inCapture(func(b *graph.Builder) error { return b.On(coretest.Stream(t)).AddChild(other) }),
 		"belongs to another capture":          inCapture(func(b *graph.Builder) error { return b.Join(ended) }),
 		"Builder.AddChild":                    inCapture(func(*graph.Builder) error { return exec.Launch(r.stream) }),
 	} {

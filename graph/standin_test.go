@@ -15,9 +15,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/graph"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 )
 
@@ -152,14 +152,14 @@ func TestTwoDevices(t *testing.T) {
 		return
 	}
 	peer := must(core.GetDevice(1))(t)
-	far := gputest.Keep(peer.NewStream(nil))(t)
+	far := coretest.Keep(peer.NewStream(nil))(t)
 	g := r.capture(func(*graph.Builder) error {
 		return errors.Join(far.WaitStream(r.stream), r.kernel("nothing").Launch(far, one))
 	})
 	n := only[graph.KernelNode](t, g)
 	require.NoError(t, n.SetParams(r.call("nothing")))
 	assert.Same(t, far.Context(), must(n.Params())(t).Context, "a change keeps the context")
-	assert.Same(t, far.Context(), must(only[graph.KernelNode](t, gputest.Keep(g.Clone())(t)).Params())(t).Context)
+	assert.Same(t, far.Context(), must(only[graph.KernelNode](t, coretest.Keep(g.Clone())(t)).Params())(t).Context)
 
 	want := graph.AllocParams{Size: 8, Placement: core.Placement{Kind: core.DeviceMemory, Device: r.dev}, Peers: []*core.Device{peer}}
 	alloc := must(g.AddAlloc(graph.AllocParams{Size: 8, Peers: []*core.Device{r.dev, peer, peer}}))(t)
@@ -206,7 +206,7 @@ func TestGraphMemory(t *testing.T) {
 		kept = must(core.AllocFrom[uint32](r.stream, resource, 2))(t)
 		scratch := must(core.Alloc[uint32](r.stream, 2))(t)
 		second := must(scratch.Retain())(t)
-		child := must(graph.Capture(gputest.Stream(t), func(b *graph.Builder) error { return scratch.Fill(b.Stream(), 7) }, nil))(t)
+		child := must(graph.Capture(coretest.Stream(t), func(b *graph.Builder) error { return scratch.Fill(b.Stream(), 7) }, nil))(t)
 		return errors.Join(b.AddChild(child), kept.CopyFrom(r.stream, second), child.Close(), second.Close(), scratch.Close())
 	})
 	assert.Equal(t, must(only[graph.CopyNode](t, g).Params())(t).Src.AsBytes().Ptr(), must(only[graph.FreeNode](t, g).Buffer())(t).Ptr())
@@ -219,7 +219,7 @@ func TestGraphMemory(t *testing.T) {
 	assert.ErrorContains(t, second(g.Instantiate(nil)), "one executable at a time")
 	require.NoError(t, errors.Join(exec.Close(), kept.Close()))
 
-	exec = gputest.Keep(g.Instantiate(&graph.InstantiateOptions{AutoFree: true}))(t)
+	exec = coretest.Keep(g.Instantiate(&graph.InstantiateOptions{AutoFree: true}))(t)
 	require.NoError(t, g.Close())
 	r.launch(exec, 2)
 	require.NoError(t, errors.Join(exec.Close(), resource.Trim(), resource.ResetPeaks()))
@@ -254,7 +254,7 @@ func TestConcurrentUse(t *testing.T) {
 	exec := r.instantiate(source)
 	var wg sync.WaitGroup
 	for _, pair := range [][2]*graph.Graph{{a, b}, {b, a}, {a, a}, {b, b}} {
-		stream := gputest.Stream(t)
+		stream := coretest.Stream(t)
 		wg.Go(func() {
 			for range 20 {
 				child, err := pair[0].AddChild(pair[1])

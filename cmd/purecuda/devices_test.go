@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/system"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 	"github.com/purecuda/purecuda/internal/testing/standin/nvmlstandin"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
@@ -135,7 +135,7 @@ func TestDevicesWatchEndsOnInterrupt(t *testing.T) {
 }
 
 func TestGPUDevices(t *testing.T) {
-	dev := gputest.Device(t)
+	dev := coretest.Device(t)
 	gpu, err := system.FromCUDA(dev)
 	require.NoError(t, err)
 	if mig, _ := gpu.IsMIG(); mig {

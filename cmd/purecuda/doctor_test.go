@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/jit"
 	"github.com/purecuda/purecuda/cuda"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
 	"github.com/purecuda/purecuda/loader"
@@ -57,7 +57,7 @@ func (d diagnosis) has(name string, status checkStatus, phrases ...string) {
 }
 
 func TestGPUDoctor(t *testing.T) {
-	dev := gputest.Device(t)
+	dev := coretest.Device(t)
 	text := purecuda(t, "doctor")
 	t.Log("\n" + text.stdout + text.stderr)
 	assert.Equal(t, exitOK, text.code)

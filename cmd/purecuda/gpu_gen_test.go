@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
 	"github.com/purecuda/purecuda/loader"
 )
@@ -17,16 +17,16 @@ import (
 // generated runs gen with this machine's toolkit, and returns a kernel of the result.
 func generated(t *testing.T, source, kernel string, flags ...string) *core.Kernel {
 	t.Helper()
-	dev := gputest.Device(t)
+	dev := coretest.Device(t)
 	p := project{t, invocation{env: []string{"XDG_CACHE_HOME=" + t.TempDir()}, dir: t.TempDir()}}
 	require.NoError(t, os.WriteFile(filepath.Join(p.dir, "k.cu"), []byte(source), 0o600))
 	p.gen(exitOK, append(flags, "--package=p", "--arch="+dev.Arch(), "--no-ptx", "k.cu")...)
-	return gputest.Keep(core.LoadEmbedded(dev, p.read("k_gen.go"), kernel))(t).Kernel(0)
+	return coretest.Keep(core.LoadEmbedded(dev, p.read("k_gen.go"), kernel))(t).Kernel(0)
 }
 
 func needNVCC(t *testing.T) {
 	t.Helper()
-	gputest.Device(t)
+	coretest.Device(t)
 	if _, err := loader.Find(loader.KindBinary, loader.NVCC); err != nil {
 		testenv.Unsupported(t, "nvcc is not installed")
 	}
@@ -36,10 +36,10 @@ func TestGPUGenWithHostCode(t *testing.T) {
 	needNVCC(t)
 	header := filepath.Join(t.TempDir(), "tile.h")
 	require.NoError(t, os.WriteFile(header, []byte("constexpr int TILE = 1;"), 0o600))
-	twice, stream := generated(t, hostSource, "twice", "--compiler=nvcc", "-I", filepath.Dir(header)), gputest.Stream(t)
-	in, out := gputest.Keep(core.Upload(stream, []uint8{0, 7, 255}))(t), gputest.Keep(core.Alloc[int64](stream, 3))(t)
+	twice, stream := generated(t, hostSource, "twice", "--compiler=nvcc", "-I", filepath.Dir(header)), coretest.Stream(t)
+	in, out := coretest.Keep(core.Upload(stream, []uint8{0, 7, 255}))(t), coretest.Keep(core.Alloc[int64](stream, 3))(t)
 	require.NoError(t, twice.Launch(stream, core.Grid1D(3, 3), in, out))
-	assert.Equal(t, []int64{1, 15, 511}, gputest.Download(t, stream, out))
+	assert.Equal(t, []int64{1, 15, 511}, coretest.Download(t, stream, out))
 }
 
 func TestGPUGenLaunchesFromAKernel(t *testing.T) {
@@ -48,10 +48,10 @@ func TestGPUGenLaunchesFromAKernel(t *testing.T) {
 			if compiler == "nvcc" {
 				needNVCC(t)
 			}
-			root, stream := generated(t, launchingSource, "root", "--compiler="+compiler, "-X-rdc=true"), gputest.Stream(t)
-			x := gputest.Keep(core.Upload(stream, make([]int32, 4)))(t)
+			root, stream := generated(t, launchingSource, "root", "--compiler="+compiler, "-X-rdc=true"), coretest.Stream(t)
+			x := coretest.Keep(core.Upload(stream, make([]int32, 4)))(t)
 			require.NoError(t, root.Launch(stream, core.Grid1D(1, 1), x, struct{ first, count int32 }{10, 3}))
-			assert.Equal(t, []int32{10, 11, 12, 0}, gputest.Download(t, stream, x))
+			assert.Equal(t, []int32{10, 11, 12, 0}, coretest.Download(t, stream, x))
 		})
 	}
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/purecuda/purecuda/compute/algo"
 	"github.com/purecuda/purecuda/core"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
+	"github.com/purecuda/purecuda/core/coretest"
 )
 
 func TestGPUConversions(t *testing.T) { forEachType(t, typeTests.conversions) }
@@ -109,6 +109,6 @@ func (m numbers[T]) conversions(r *rig) {
 func TestGPUConvertInPlace(t *testing.T) {
 	r := newRig(t)
 	x := upload(r, sequence[int32](10_001))
-	r.must(algo.Convert(r.stream, gputest.Keep(core.Reinterpret[float32](x.Buffer))(t), x.Buffer))
+	r.must(algo.Convert(r.stream, coretest.Keep(core.Reinterpret[float32](x.Buffer))(t), x.Buffer))
 	x.is(each(sequence[float32](10_001), func(f float32) int32 { return int32(math.Float32bits(f)) })...)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/purecuda/purecuda/compute/algo"
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/graph"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
@@ -69,20 +70,20 @@ func TestGPUManyGoroutines(t *testing.T) {
 	for i := range 16 {
 		t.Run("", func(t *testing.T) {
 			t.Parallel()
-			newPipeline(rigOn(t, either(i%2 == 0, shared, gputest.Stream(t))), 500_000).run()
+			newPipeline(rigOn(t, either(i%2 == 0, shared, coretest.Stream(t))), 500_000).run()
 		})
 	}
 }
 
 func TestGPUGreenContextWithFewSMs(t *testing.T) {
 	gputest.NeedDriver(t, 12, 5)
-	dev := gputest.Device(t)
+	dev := coretest.Device(t)
 	all, err := dev.SMs()
 	require.NoError(t, err)
 	parts, _, err := all.Split(core.SMGroup{Count: all.MinGroup()})
 	require.NoError(t, err)
-	green := gputest.Keep(dev.NewGreenContext(parts, nil))(t)
-	newPipeline(rigOn(t, gputest.Keep(green.NewStream(nil))(t)), 4_000_000).run()
+	green := coretest.Keep(dev.NewGreenContext(parts, nil))(t)
+	newPipeline(rigOn(t, coretest.Keep(green.NewStream(nil))(t)), 4_000_000).run()
 }
 
 func TestGPUGraphs(t *testing.T) {
@@ -99,8 +100,8 @@ func TestGPUGraphs(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			p := newPipeline(r, 300_000)
-			g := gputest.Keep(graph.Capture(r.stream, func(b *graph.Builder) error { return record(p, b) }, nil))(t)
-			exec := gputest.Keep(g.Instantiate(nil))(t)
+			g := coretest.Keep(graph.Capture(r.stream, func(b *graph.Builder) error { return record(p, b) }, nil))(t)
+			exec := coretest.Keep(g.Instantiate(nil))(t)
 			for range 4 {
 				p.refill()
 				for range 50 {
@@ -120,8 +121,8 @@ func TestGPUMoreThan32Bits(t *testing.T) {
 		testenv.Unsupported(t, "needs 30 GiB of free memory")
 	}
 	memory := r.stream.Device().UnpooledMemory() // so that it goes back at once
-	x, words := gputest.Keep(core.AllocFrom[uint8](r.stream, memory, n))(t), gputest.Keep(core.AllocFrom[uint32](r.stream, memory, n))(t)
-	out := gputest.Keep(core.AllocFrom[uint8](r.stream, memory, n))(t)
+	x, words := coretest.Keep(core.AllocFrom[uint8](r.stream, memory, n))(t), coretest.Keep(core.AllocFrom[uint32](r.stream, memory, n))(t)
+	out := coretest.Keep(core.AllocFrom[uint8](r.stream, memory, n))(t)
 	index, value := blank[int](r, 1), blank[uint8](r, 1)
 
 	r.must(algo.Sequence(r.stream, x))

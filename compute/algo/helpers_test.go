@@ -15,6 +15,7 @@ import (
 
 	"github.com/purecuda/purecuda/compute/algo"
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 )
 
@@ -28,7 +29,7 @@ type rig struct {
 	doing  string // for messages
 }
 
-func newRig(t *testing.T) *rig { return rigOn(t, gputest.Stream(t)) }
+func newRig(t *testing.T) *rig { return rigOn(t, coretest.Stream(t)) }
 
 func rigOn(t *testing.T, stream *core.Stream) *rig {
 	seed := fnv.New64()
@@ -73,8 +74,8 @@ func poisoned[T any](n int) []T {
 func upload[T any](r *rig, elements []T) guarded[T] {
 	r.Helper()
 	low := 16 + r.IntN(2)*r.IntN(8)
-	whole := gputest.Keep(core.Upload(r.stream, slices.Concat(poisoned[T](low), elements, poisoned[T](16))))(r)
-	return guarded[T]{gputest.Keep(whole.Slice(low, low+len(elements)))(r), r, whole, low}
+	whole := coretest.Keep(core.Upload(r.stream, slices.Concat(poisoned[T](low), elements, poisoned[T](16))))(r)
+	return guarded[T]{coretest.Keep(whole.Slice(low, low+len(elements)))(r), r, whole, low}
 }
 
 func blank[T any](r *rig, n int) guarded[T] { return upload(r, poisoned[T](n)) }
@@ -90,7 +91,7 @@ func orInPlace[T any](r *rig, x guarded[T]) guarded[T] {
 // get returns the elements, and fails the test if those around them have changed.
 func (g guarded[T]) get() []T {
 	g.r.Helper()
-	all := gputest.Download(g.r, g.r.stream, g.whole)
+	all := coretest.Download(g.r, g.r.stream, g.whole)
 	around := slices.Concat(all[:g.low], all[g.low+g.Len():])
 	require.Equal(g.r, bytesOf(poisoned[T](len(around))), bytesOf(around), "%s wrote outside its buffer", g.r.doing)
 	return all[g.low : g.low+g.Len()]
@@ -180,7 +181,7 @@ var allTypes = map[string]typeTests{
 
 // forEachType runs the types side by side, each on its own stream.
 func forEachType(t *testing.T, test func(typeTests, *rig)) {
-	gputest.Device(t)
+	coretest.Device(t)
 	for name, tests := range allTypes {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -14,13 +14,14 @@ import (
 
 	"github.com/purecuda/purecuda/compute/algo"
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
-func alloc[T any](r *rig, n int) *core.Buffer[T] { return gputest.Keep(core.Alloc[T](r.stream, n))(r) }
+func alloc[T any](r *rig, n int) *core.Buffer[T] { return coretest.Keep(core.Alloc[T](r.stream, n))(r) }
 
 func TestMistakesAreRefusedBeforeAnyWork(t *testing.T) {
 	d := standin.Start(t, standin.Options{Devices: 2})
@@ -31,14 +32,14 @@ func TestMistakesAreRefusedBeforeAnyWork(t *testing.T) {
 	s := r.stream
 	x, y, one, none, bytes := alloc[int32](r, 12), alloc[int32](r, 12), alloc[int32](r, 1), alloc[int32](r, 0), alloc[uint8](r, 12)
 	part := func(b *core.Buffer[int32], low, high int) *core.Buffer[int32] {
-		return gputest.Keep(b.Slice(low, high))(t)
+		return coretest.Keep(b.Slice(low, high))(t)
 	}
 	second, err := core.GetDevice(1)
 	require.NoError(t, err)
-	elsewhere := alloc[int32](rigOn(t, gputest.Keep(second.NewStream(nil))(t)), 12)
-	host := gputest.Keep(core.Borrow[int32](0x1000, 12, &core.BorrowOptions{Placement: core.Placement{Kind: core.HostMemory}}))(t)
-	huge := gputest.Keep(core.Borrow[uint8](1<<60, 1<<31+1, &core.BorrowOptions{Placement: x.Placement()}))(t)
-	closed, closedStream := alloc[int32](r, 12), gputest.Stream(t)
+	elsewhere := alloc[int32](rigOn(t, coretest.Keep(second.NewStream(nil))(t)), 12)
+	host := coretest.Keep(core.Borrow[int32](0x1000, 12, &core.BorrowOptions{Placement: core.Placement{Kind: core.HostMemory}}))(t)
+	huge := coretest.Keep(core.Borrow[uint8](1<<60, 1<<31+1, &core.BorrowOptions{Placement: x.Placement()}))(t)
+	closed, closedStream := alloc[int32](r, 12), coretest.Stream(t)
 	require.NoError(t, errors.Join(closed.Close(), closedStream.Close()))
 
 	d.Forget()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/purecuda/purecuda/compute/blas"
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 )
 
@@ -70,7 +71,7 @@ type trial struct {
 }
 
 func newTrial(t *testing.T) *trial {
-	return &trial{t, rand.New(rand.NewPCG(5, 6)), gputest.Stream(t), 1}
+	return &trial{t, rand.New(rand.NewPCG(5, 6)), coretest.Stream(t), 1}
 }
 
 func (t *trial) size() int { return t.unit * t.IntN(1+40/t.unit) }
@@ -100,7 +101,7 @@ func newMirror[T element](t *trial, count, rows, cols int, columnMajor bool) *mi
 		all[i] = narrow[T](t.small())
 	}
 	m.host = all[offset:]
-	m.Data = gputest.Keep(gputest.Keep(core.Upload(t.stream, all))(t).Slice(offset, len(all)))(t)
+	m.Data = coretest.Keep(coretest.Keep(core.Upload(t.stream, all))(t).Slice(offset, len(all)))(t)
 	return m
 }
 
@@ -125,7 +126,7 @@ func (m *mirror[T]) vector(t *trial) blas.Vector[T] {
 // check compares the whole buffer, gaps included.
 func (m *mirror[T]) check(t *trial, tolerance float64, about ...any) {
 	t.Helper()
-	for i, got := range gputest.Download(t, t.stream, m.Data) {
+	for i, got := range coretest.Download(t, t.stream, m.Data) {
 		if want := widen(m.host[i]); cmplx.IsNaN(widen(got)) || cmplx.Abs(widen(got)-want) > tolerance*max(1, cmplx.Abs(want)) {
 			t.Fatalf("element %d is %v, and should be %v, in %+v for %+v", i, got, want, m.Matrix, about)
 		}
@@ -134,7 +135,7 @@ func (m *mirror[T]) check(t *trial, tolerance float64, about ...any) {
 
 func filled[T any](t *testing.T, stream *core.Stream, rows, cols int, value T) blas.Matrix[T] {
 	m, err := blas.Alloc[T](stream, rows, cols)
-	gputest.Keep(m.Data, err)(t)
+	coretest.Keep(m.Data, err)(t)
 	require.NoError(t, m.Data.Fill(stream, value))
 	return m
 }
@@ -142,7 +143,7 @@ func filled[T any](t *testing.T, stream *core.Stream, rows, cols int, value T) b
 // allAre checks every element of m's buffer.
 func allAre[T comparable](t *testing.T, stream *core.Stream, m blas.Matrix[T], want T) {
 	t.Helper()
-	for i, got := range gputest.Download(t, stream, m.Data) {
+	for i, got := range coretest.Download(t, stream, m.Data) {
 		if got != want {
 			t.Errorf("element %d is %v, and should be %v", i, got, want)
 			return

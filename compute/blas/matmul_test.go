@@ -13,6 +13,7 @@ import (
 
 	"github.com/purecuda/purecuda/compute/blas"
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 )
 
@@ -72,7 +73,7 @@ func products[Out blas.Output, In blas.Input](parent *testing.T, fused bool) {
 			}
 			bias, withBias := newMirror[Out](t, 1, 1, n, false), fused && (!isFP8 || !toFloat32) && t.coin()
 			if withBias {
-				options.Bias = gputest.Keep(bias.Data.Slice(0, n))(t)
+				options.Bias = coretest.Keep(bias.Data.Slice(0, n))(t)
 			}
 			if fused {
 				options.Activation = blas.Activation(t.IntN(3))
@@ -162,7 +163,7 @@ func TestGPUMatVec(t *testing.T) {
 func TestGPUFullPrecisionUnlessTF32IsAskedFor(t *testing.T) {
 	gputest.NeedCapability(t, 8, 0)
 	const n, fine = 512, 1 + 0x1p-13
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	c, a, b := filled(t, stream, n, n, float32(math.NaN())), filled[float32](t, stream, n, n, fine), filled[float32](t, stream, n, n, 1)
 	require.NoError(t, blas.MatMul(stream, c, a, b, nil))
 	allAre(t, stream, c, n*fine)
@@ -171,9 +172,9 @@ func TestGPUFullPrecisionUnlessTF32IsAskedFor(t *testing.T) {
 }
 
 func TestGPUBlocksOfOneMatrix(t *testing.T) {
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	m, err := blas.Upload(stream, 2, 6, 6, []float64{1, 2, 5, 6, 0, 0, 3, 4, 7, 8, 0, 0})
-	gputest.Keep(m.Data, err)(t)
+	coretest.Keep(m.Data, err)(t)
 	var blocks [3]blas.Matrix[float64]
 	for i := range blocks {
 		blocks[i], err = m.Slice(0, 2, 2*i, 2*i+2)
@@ -187,7 +188,7 @@ func TestGPUBlocksOfOneMatrix(t *testing.T) {
 
 func TestGPUMoreThan2GiElements(t *testing.T) {
 	const n = 46_400
-	stream, one := gputest.Stream(t), core.NewFloat16(1)
+	stream, one := coretest.Stream(t), core.NewFloat16(1)
 	c, a := filled(t, stream, n, n, one), filled(t, stream, n, 8, one)
 	require.NoError(t, blas.MatMul(stream, c, a, a.T(), nil))
 	last, err := c.Slice(n-1, n, 0, n)
@@ -198,13 +199,13 @@ func TestGPUMoreThan2GiElements(t *testing.T) {
 	allAre(t, stream, y, 64*n)
 
 	long, index := filled[float32](t, stream, 1, 1<<31+9, 0), filled[int64](t, stream, 1, 1, 0)
-	require.NoError(t, gputest.Keep(long.Data.Slice(1<<31+4, 1<<31+5))(t).Fill(stream, -3))
+	require.NoError(t, coretest.Keep(long.Data.Slice(1<<31+4, 1<<31+5))(t).Fill(stream, -3))
 	require.NoError(t, blas.IndexMax(stream, index.Data, blas.VectorOf(long.Data)))
 	allAre(t, stream, index, 1<<31+4)
 }
 
 func TestGPUMatMulAllocatesNothing(t *testing.T) {
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	for _, k := range []int{64, 1 << 16} { // the second needs a workspace
 		c, a := filled[float32](t, stream, 64, 64, 0), filled[float32](t, stream, 64, k, 1)
 		var err error
@@ -216,7 +217,7 @@ func TestGPUMatMulAllocatesNothing(t *testing.T) {
 
 func TestGPUTune(t *testing.T) {
 	const m, n, k = 16, 512, 4096
-	stream, other := gputest.Stream(t), gputest.Stream(t)
+	stream, other := coretest.Stream(t), coretest.Stream(t)
 	c, a, b := filled[float32](t, stream, m, n, 5), filled[float32](t, stream, m+1, k, 1), filled[float32](t, stream, k, n, 2)
 	a.Rows = m
 	options := &blas.Options[float32]{Factors: blas.Scaled(1, 1)}
@@ -227,7 +228,7 @@ func TestGPUTune(t *testing.T) {
 	allAre(t, stream, c, 5)
 
 	require.NoError(t, plan.MatMul(other, c, a, b, options))
-	a.Data = gputest.Keep(a.Data.Slice(1, m*k+1))(t)
+	a.Data = coretest.Keep(a.Data.Slice(1, m*k+1))(t)
 	require.NoError(t, plan.MatMul(stream, c, a, b, options))
 	allAre(t, stream, c, 5+4*k)
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/purecuda/purecuda/compute/blas"
 	"github.com/purecuda/purecuda/core"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 	"github.com/purecuda/purecuda/loader"
 )
@@ -26,10 +26,10 @@ func TestBadArgumentsAreRefusedBeforeTheLibrarySeesThem(t *testing.T) {
 	}
 	type matrix = blas.Matrix[float32]
 	type options = blas.Options[float32]
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	second, err := core.GetDevice(1)
 	require.NoError(t, err)
-	far := filled[float32](t, gputest.Keep(second.NewStream(nil))(t), 4, 4, 0)
+	far := filled[float32](t, coretest.Keep(second.NewStream(nil))(t), 4, 4, 0)
 	c, a, wide := filled[float32](t, stream, 4, 4, 0), filled[float32](t, stream, 4, 4, 0), filled[float32](t, stream, 4, 16, 0)
 	z, ints := filled[complex64](t, stream, 4, 4, 0), filled[int8](t, stream, 4, 4, 0)
 	fp8 := filled(t, stream, 4, 4, core.NewFloat8E4M3(0))
@@ -39,8 +39,8 @@ func TestBadArgumentsAreRefusedBeforeTheLibrarySeesThem(t *testing.T) {
 		return m
 	}
 	heads := matrix{Rows: 4, Cols: 4, Stride: 16, Data: wide.Data}
-	odd := gputest.Keep(core.Reinterpret[complex64](gputest.Keep(wide.Data.Slice(1, 33))(t)))(t)
-	x, one := blas.VectorOf(a.Data), gputest.Keep(c.Data.Slice(0, 1))(t)
+	odd := coretest.Keep(core.Reinterpret[complex64](coretest.Keep(wide.Data.Slice(1, 33))(t)))(t)
+	x, one := blas.VectorOf(a.Data), coretest.Keep(c.Data.Slice(0, 1))(t)
 	mul := func(c, a, b matrix, o *options) error { return blas.MatMul(stream, c, a, b, o) }
 
 	for want, err := range map[string]error{
@@ -52,7 +52,7 @@ func TestBadArgumentsAreRefusedBeforeTheLibrarySeesThem(t *testing.T) {
 		"b is on " + second.String():              mul(c, a, far, nil),
 		"overlaps a, 4×4":                         mul(c, c.T(), a, nil),
 		"overlaps b, 4×4":                         mul(block(0), a, block(3), nil),
-		"overlaps the bias":                       mul(c, a, a, &options{Bias: gputest.Keep(c.Data.Slice(12, 16))(t)}),
+		"overlaps the bias":                       mul(c, a, a, &options{Bias: coretest.Keep(c.Data.Slice(12, 16))(t)}),
 		"the bias has 16 elements, and c needs 4": mul(c, a, a, &options{Bias: a.Data}),
 		"no activation 9":                         mul(c, a, a, &options{Activation: 9}),
 		"but the elements are real":               mul(c, a, a, &options{Factors: blas.Scaled(1i, 0)}),
@@ -77,7 +77,7 @@ func TestBadArgumentsAreRefusedBeforeTheLibrarySeesThem(t *testing.T) {
 		blas.MatMul(stream, filled[complex64](t, stream, 4, 4, 0), z.H().T(), z, nil),
 		blas.MatMul(stream, filled[int32](t, stream, 4, 4, 0), ints, ints.T(), &blas.Options[int32]{Factors: blas.Scaled(2, 0)}),
 		blas.MatMul(stream, c, ints, ints.T(), &options{Activation: blas.ReLU}),
-		blas.MatMul(stream, c, fp8, fp8.T(), &options{Bias: gputest.Keep(a.Data.Slice(0, 4))(t)}),
+		blas.MatMul(stream, c, fp8, fp8.T(), &options{Bias: coretest.Keep(a.Data.Slice(0, 4))(t)}),
 		blas.Norm(stream, filled[float64](t, stream, 1, 1, 0).Data, x),
 	} {
 		assert.ErrorIs(t, err, errors.ErrUnsupported, i)
@@ -103,9 +103,9 @@ func TestViewsShareElements(t *testing.T) {
 	if !withoutCUBLAS(t) {
 		return
 	}
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	m, err := blas.Upload(stream, 2, 3, 4, []complex64{1, 2i, 3, -1, 4, 5i, 6, -1, -1})
-	gputest.Keep(m.Data, err)(t)
+	coretest.Keep(m.Data, err)(t)
 	assert.Equal(t, 7, m.Data.Len())
 
 	part, err := m.H().Slice(1, 3, 0, 2)
@@ -117,10 +117,10 @@ func TestViewsShareElements(t *testing.T) {
 	column, err := m.Col(1)
 	require.NoError(t, err)
 	assert.Equal(t, []int{2, 4}, []int{column.N, column.Inc})
-	assert.Equal(t, []complex64{2i, 3, -1, 4, 5i}, gputest.Download(t, stream, column.Data))
+	assert.Equal(t, []complex64{2i, 3, -1, 4, 5i}, coretest.Download(t, stream, column.Data))
 	row, err := m.Row(1)
 	require.NoError(t, err)
-	assert.Equal(t, []complex64{4, 5i, 6}, gputest.Download(t, stream, row.Data))
+	assert.Equal(t, []complex64{4, 5i, 6}, coretest.Download(t, stream, row.Data))
 
 	_, err = m.Col(3)
 	assert.ErrorContains(t, err, "no column 3 among 3")

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/compute/blas"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
+	"github.com/purecuda/purecuda/core/coretest"
 )
 
 func vectors[R float32 | float64, T blas.Number](test *testing.T) {
@@ -33,7 +33,7 @@ func vectors[R float32 | float64, T blas.Number](test *testing.T) {
 		require.NoError(t, blas.DotConjugate(t.stream, result.Data, x.vector(t), y.vector(t)))
 		allAre(test, t.stream, result, narrow[T](inner))
 		require.NoError(t, blas.Norm(t.stream, norm.Data, x.vector(t)))
-		assert.InDelta(t, math.Sqrt(squares), gputest.Download(t, t.stream, norm.Data)[0], 1e-4)
+		assert.InDelta(t, math.Sqrt(squares), coretest.Download(t, t.stream, norm.Data)[0], 1e-4)
 		require.NoError(t, blas.IndexMax(t.stream, index.Data, x.vector(t)))
 		allAre(test, t.stream, index, at)
 

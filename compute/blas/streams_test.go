@@ -10,6 +10,7 @@ import (
 
 	"github.com/purecuda/purecuda/compute/blas"
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/graph"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
@@ -38,30 +39,30 @@ func (j job) check(t *testing.T, stream *core.Stream) {
 }
 
 func TestGPUTheFirstCallsOfAProcessCanBeCaptured(t *testing.T) {
-	gputest.Device(t)
+	coretest.Device(t)
 	if !testenv.Isolate(t) {
 		return
 	}
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	j, index := newJob(t, stream, 2), filled[int64](t, stream, 1, 1, 9)
 	b, a := filled[float32](t, stream, 1, 3, 6), filled[float32](t, stream, 1, 1, 2)
-	captured := gputest.Keep(graph.Capture(stream, func(*graph.Builder) error {
+	captured := coretest.Keep(graph.Capture(stream, func(*graph.Builder) error {
 		return errors.Join(j.enqueue(stream), blas.Solve(stream, b, a, blas.Lower, nil), blas.IndexMax(stream, index.Data, blas.VectorOf(b.Data)))
 	}, &graph.CaptureOptions{Mode: graph.Global}))(t)
-	clone := gputest.Keep(captured.Clone())(t) // which a graph that allocates cannot be
-	require.NoError(t, gputest.Keep(clone.Instantiate(nil))(t).Launch(stream))
+	clone := coretest.Keep(captured.Clone())(t) // which a graph that allocates cannot be
+	require.NoError(t, coretest.Keep(clone.Instantiate(nil))(t).Launch(stream))
 	j.check(t, stream)
 	allAre(t, stream, b, 3)
 	allAre(t, stream, index, 0)
 }
 
 func TestGPUGraphsFromOneStreamRunSideBySide(t *testing.T) {
-	origin := gputest.Stream(t)
+	origin := coretest.Stream(t)
 	var launches []func()
 	for i := range 6 {
-		j, stream := newJob(t, origin, float32(i+1)), gputest.Stream(t)
-		captured := gputest.Keep(graph.Capture(origin, func(*graph.Builder) error { return j.enqueue(origin) }, nil))(t)
-		exec := gputest.Keep(captured.Instantiate(nil))(t)
+		j, stream := newJob(t, origin, float32(i+1)), coretest.Stream(t)
+		captured := coretest.Keep(graph.Capture(origin, func(*graph.Builder) error { return j.enqueue(origin) }, nil))(t)
+		exec := coretest.Keep(captured.Instantiate(nil))(t)
 		launches = append(launches, func() {
 			for range 50 {
 				assert.NoError(t, errors.Join(exec.Launch(stream), exec.Launch(stream)))
@@ -77,7 +78,7 @@ func TestGPUGraphsFromOneStreamRunSideBySide(t *testing.T) {
 }
 
 func TestGPUCallsDoNotWaitBehindOtherStreams(t *testing.T) {
-	paused, free := gputest.Stream(t), gputest.Stream(t)
+	paused, free := coretest.Stream(t), coretest.Stream(t)
 	stuck, other := newJob(t, paused, 1), newJob(t, free, 2)
 	require.NoError(t, stuck.enqueue(paused)) // loads the kernels
 	gputest.Sync(t, paused)
@@ -88,7 +89,7 @@ func TestGPUCallsDoNotWaitBehindOtherStreams(t *testing.T) {
 }
 
 func TestGPUTenThousandShortLivedStreams(t *testing.T) {
-	dev, home, live := gputest.Device(t), gputest.Stream(t), core.TrackResources()
+	dev, home, live := coretest.Device(t), coretest.Stream(t), core.TrackResources()
 	var jobs [100]job
 	for i := range jobs {
 		jobs[i] = newJob(t, home, float32(i%7))
@@ -114,11 +115,11 @@ func TestGPUTenThousandShortLivedStreams(t *testing.T) {
 }
 
 func TestGPUGreenContext(t *testing.T) {
-	dev := gputest.Device(t)
+	dev := coretest.Device(t)
 	all, err := dev.SMs()
 	require.NoError(t, err)
-	green := gputest.Keep(dev.NewGreenContext([]core.SMs{all}, nil))(t)
-	stream := gputest.Keep(green.NewStream(nil))(t)
+	green := coretest.Keep(dev.NewGreenContext([]core.SMs{all}, nil))(t)
+	stream := coretest.Keep(green.NewStream(nil))(t)
 	j := newJob(t, stream, 3)
 	require.NoError(t, j.enqueue(stream))
 	j.check(t, stream)

@@ -11,8 +11,8 @@ import (
 
 	"github.com/purecuda/purecuda/compute/collective"
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/cudax/nccl"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 )
 
 // givesUp checks that fn, which cannot succeed, returns once its context has ended.
@@ -45,9 +45,9 @@ func TestGPURankIsKilled(t *testing.T) {
 	if p == nil {
 		return
 	}
-	comm, other := p.join(3), gputest.Stream(t)
+	comm, other := p.join(3), coretest.Stream(t)
 	const n = 4 << 20
-	x, kept := gputest.Keep(core.Alloc[int32](p.stream, n))(t), upload(t, other, int32(7))
+	x, kept := coretest.Keep(core.Alloc[int32](p.stream, n))(t), upload(t, other, int32(7))
 	require.NoError(t, x.Fill(p.stream, 1))
 	require.NoError(t, collective.AllReduce(p.ctx, p.stream, x, x, collective.Max, comm))
 	require.NoError(t, comm.Barrier(p.ctx, p.stream))

@@ -15,6 +15,7 @@ import (
 
 	"github.com/purecuda/purecuda/compute/collective"
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
 	"github.com/purecuda/purecuda/loader"
@@ -46,9 +47,9 @@ func spawn(t *testing.T, n int) *process {
 	if testenv.InChild(t) {
 		rank, err := strconv.Atoi(os.Getenv("TEST_RANK"))
 		require.NoError(t, err)
-		return &process{T: t, ctx: within(t, patience), stream: gputest.Stream(t), rank: rank, dir: os.Getenv("TEST_DIR")}
+		return &process{T: t, ctx: within(t, patience), stream: coretest.Stream(t), rank: rank, dir: os.Getenv("TEST_DIR")}
 	}
-	gputest.Device(t)
+	coretest.Device(t)
 	if _, err := loader.Find(loader.KindLibrary, loader.NCCL); err != nil {
 		testenv.Missing(t, "%v", err)
 	}
@@ -113,7 +114,7 @@ func (p *process) id() (id collective.ID) {
 }
 
 func (p *process) join(size int) *collective.Comm {
-	return gputest.Keep(collective.Join(p.ctx, p.stream.Device(), p.id(), p.rank, size))(p)
+	return coretest.Keep(collective.Join(p.ctx, p.stream.Device(), p.id(), p.rank, size))(p)
 }
 
 func (p *process) die() {
@@ -133,11 +134,11 @@ func sequence[T any](n int, at func(i int) T) []T {
 }
 
 func upload[T any](t testing.TB, stream *core.Stream, values ...T) *core.Buffer[T] {
-	return gputest.Keep(core.Upload(stream, values))(t)
+	return coretest.Keep(core.Upload(stream, values))(t)
 }
 
 func slice[T any](t testing.TB, b *core.Buffer[T], low, high int) *core.Buffer[T] {
-	return gputest.Keep(b.Slice(low, high))(t)
+	return coretest.Keep(b.Slice(low, high))(t)
 }
 
 func download[T any](p *process, b *core.Buffer[T]) []T {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/purecuda/purecuda/compute/collective"
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/graph"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
@@ -184,7 +185,7 @@ func TestGPUSplitAndGoroutines(t *testing.T) {
 		return
 	}
 	comm := p.join(3)
-	half := gputest.Keep(comm.Split(p.ctx, p.rank%2, -p.rank))(t)
+	half := coretest.Keep(comm.Split(p.ctx, p.rank%2, -p.rank))(t)
 	assert.Equal(t, [][2]int{{1, 2}, {0, 1}, {0, 2}}[p.rank], [2]int{half.Rank(), half.Size()})
 	p.sums(half)
 	p.sums(comm)
@@ -194,7 +195,7 @@ func TestGPUSplitAndGoroutines(t *testing.T) {
 	var drivers sync.WaitGroup
 	turns := [...]chan struct{}{make(chan struct{}, 1), make(chan struct{}, 1)}
 	for i, each := range []*collective.Comm{comm, half} {
-		stream := gputest.Stream(t)
+		stream := coretest.Stream(t)
 		x := upload(t, stream, int32(1))
 		drivers.Go(func() {
 			for range 5 {
@@ -226,7 +227,7 @@ func TestGPUOrderAndLifetime(t *testing.T) {
 		holds(p, "on a default stream", x, func(int) int32 { return 2 })
 	}
 
-	writer, reducer := gputest.Stream(t), gputest.Stream(t)
+	writer, reducer := coretest.Stream(t), coretest.Stream(t)
 	src, dst := upload[int32](t, p.stream, 0, 0), upload[int32](t, p.stream, 0, 0)
 	require.NoError(t, src.Fill(writer, 0))
 	resume := gputest.Pause(t, writer)
@@ -239,8 +240,8 @@ func TestGPUOrderAndLifetime(t *testing.T) {
 }
 
 func (p *process) capture(record func() error) (*graph.Graph, *graph.Exec) {
-	g := gputest.Keep(graph.Capture(p.stream, func(*graph.Builder) error { return record() }, nil))(p)
-	return g, gputest.Keep(g.Instantiate(nil))(p)
+	g := coretest.Keep(graph.Capture(p.stream, func(*graph.Builder) error { return record() }, nil))(p)
+	return g, coretest.Keep(g.Instantiate(nil))(p)
 }
 
 func TestGPUGraph(t *testing.T) {
@@ -279,7 +280,7 @@ func TestGPUAllDevicesOfOneProcess(t *testing.T) {
 	var drivers sync.WaitGroup
 	for _, comm := range comms {
 		own := *p
-		own.stream = gputest.Keep(gputest.Keep(comm, nil)(t).Device().NewStream(nil))(t)
+		own.stream = coretest.Keep(coretest.Keep(comm, nil)(t).Device().NewStream(nil))(t)
 		drivers.Go(func() {
 			own.sums(comm)
 			n := comm.Size()
@@ -293,7 +294,7 @@ func TestGPUAllDevicesOfOneProcess(t *testing.T) {
 }
 
 func TestGPUWithCuPy(t *testing.T) {
-	gputest.Device(t)
+	coretest.Device(t)
 	python := testenv.Program(t, "python3")
 	if !testenv.InChild(t) && exec.CommandContext(t.Context(), python, "-c", "import importlib.util as u; assert u.find_spec('cupy')").Run() != nil {
 		testenv.Missing(t, "python3 has no CuPy")
@@ -311,7 +312,7 @@ func TestGPUWithCuPy(t *testing.T) {
 		require.NoError(t, third.Start())
 		t.Cleanup(func() { assert.NoError(t, third.Wait(), "the CuPy rank") })
 	}
-	comm := gputest.Keep(collective.Join(p.ctx, p.stream.Device(), id, p.rank, 3))(t)
+	comm := coretest.Keep(collective.Join(p.ctx, p.stream.Device(), id, p.rank, 3))(t)
 	x := upload(t, p.stream, sequence(1000, func(i int) float32 { return float32(i * (p.rank + 1)) })...)
 	require.NoError(t, collective.AllReduce(p.ctx, p.stream, x, x, collective.Sum, comm))
 	holds(p, "the sum", x, func(i int) float32 { return float32(6 * i) })

@@ -15,10 +15,10 @@ import (
 
 	"github.com/purecuda/purecuda/compute/collective"
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/cudax/nccl"
 	"github.com/purecuda/purecuda/internal/ffi"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
 	"github.com/purecuda/purecuda/loader"
@@ -49,7 +49,7 @@ func start(t *testing.T) *machine {
 	devices, err := core.Devices()
 	require.NoError(t, err)
 	for _, device := range devices {
-		m.streams = append(m.streams, gputest.Keep(device.NewStream(nil))(t))
+		m.streams = append(m.streams, coretest.Keep(device.NewStream(nil))(t))
 	}
 	return m
 }
@@ -73,7 +73,7 @@ func (m *machine) comms() []*collective.Comm {
 	comms, err := collective.New(m.ctx)
 	require.NoError(m, err)
 	for _, comm := range comms {
-		gputest.Keep(comm, nil)(m)
+		coretest.Keep(comm, nil)(m)
 	}
 	return comms
 }
@@ -126,8 +126,8 @@ func TestAGoroutineForEachRank(t *testing.T) {
 	m.each(func(p *process) {
 		comm := comms[p.rank]
 		assert.Equal(t, p.stream.Device(), comm.Device())
-		reversed := gputest.Keep(collective.Join(p.ctx, comm.Device(), id, 2-p.rank, 3))(t)
-		half := gputest.Keep(comm.Split(p.ctx, p.rank%2, -p.rank))(t)
+		reversed := coretest.Keep(collective.Join(p.ctx, comm.Device(), id, 2-p.rank, 3))(t)
+		half := coretest.Keep(comm.Split(p.ctx, p.rank%2, -p.rank))(t)
 		assert.Equal(t, [][2]int{{1, 2}, {0, 1}, {0, 2}}[p.rank], [2]int{half.Rank(), half.Size()})
 		for range 20 {
 			p.sums(comm)
@@ -154,7 +154,7 @@ func TestGroupsOverAllRanksInAnyOrder(t *testing.T) {
 		callers.Go(func() {
 			for range 20 {
 				for i, x := range m.sum(order, func() {}) {
-					assert.Equal(t, []int32{6}, gputest.Download(t, m.streams[i], x))
+					assert.Equal(t, []int32{6}, coretest.Download(t, m.streams[i], x))
 				}
 			}
 		})
@@ -169,7 +169,7 @@ func TestBadArgumentsNeverReachNCCL(t *testing.T) {
 		return
 	}
 	comms, others, ctx, s := m.comms(), m.comms(), m.ctx, m.streams[1]
-	comm, second := comms[1], gputest.Keep(s.Device().NewStream(nil))(t)
+	comm, second := comms[1], coretest.Keep(s.Device().NewStream(nil))(t)
 	x, y, far := upload(t, s, make([]int32, 6)...), upload(t, s, make([]int32, 6)...), upload(t, m.streams[0], make([]int32, 6)...)
 	closed, fp8 := upload[int32](t, s, 1), upload(t, s, core.Float8E4M3{})
 	require.NoError(t, errors.Join(closed.Close(), others[1].Close()))
@@ -299,7 +299,7 @@ func TestAWaitThatEndsAborts(t *testing.T) {
 		return
 	}
 	comms, s := m.comms(), m.streams[0]
-	unrelated := gputest.Keep(s.Device().NewStream(nil))(t)
+	unrelated := coretest.Keep(s.Device().NewStream(nil))(t)
 	var resume func()
 	x := m.sum(comms, func() { resume = m.pause(s) })
 

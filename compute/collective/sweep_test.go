@@ -9,15 +9,15 @@ import (
 
 	"github.com/purecuda/purecuda/compute/collective"
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/internal/testing/apitest"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 )
 
 // alone returns the only rank of a new communicator.
 func (m *machine) alone() *collective.Comm {
 	comms, err := collective.New(m.ctx, m.streams[0].Device())
 	require.NoError(m, err)
-	return gputest.Keep(comms[0], nil)(m)
+	return coretest.Keep(comms[0], nil)(m)
 }
 
 type ints = *core.Buffer[int32]
@@ -49,7 +49,7 @@ func TestNilClosedAndClosingArguments(t *testing.T) {
 	x, y := buffer(), buffer()
 	for name, call := range m.calls() {
 		apitest.CheckArgument(t, name, m.alone, func(c *collective.Comm) error { return call(s, y, x, c) })
-		apitest.CheckArgument(t, name, func() *core.Stream { return gputest.Stream(t) }, func(s *core.Stream) error { return call(s, y, x, comm) })
+		apitest.CheckArgument(t, name, func() *core.Stream { return coretest.Stream(t) }, func(s *core.Stream) error { return call(s, y, x, comm) })
 		apitest.CheckArgument(t, fmt.Sprint(name, "'s dst"), buffer, func(b ints) error { return call(s, b, x, comm) })
 		apitest.CheckArgument(t, fmt.Sprint(name, "'s src"), buffer, func(b ints) error { return call(s, y, b, comm) })
 	}

@@ -1,6 +1,7 @@
 package fft_test
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"math/cmplx"
@@ -8,12 +9,14 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/compute/fft"
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/graph"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 )
@@ -67,7 +70,7 @@ func near[C fft.Complex](t *testing.T, want []complex128, got []C) {
 
 // upload returns a view that starts offset elements into a buffer.
 func upload[T any](t *testing.T, stream *core.Stream, offset int, x []T) *core.Buffer[T] {
-	return gputest.Keep(gputest.Keep(core.Upload(stream, append(make([]T, offset), x...)))(t).Slice(offset, offset+len(x)))(t)
+	return coretest.Keep(coretest.Keep(core.Upload(stream, append(make([]T, offset), x...)))(t).Slice(offset, offset+len(x)))(t)
 }
 
 // eachShape runs test for some shapes that are known to be awkward, and some random ones.
@@ -92,14 +95,14 @@ func noise[C fft.Complex](rng *rand.Rand, n int) []C {
 }
 
 func complexTransforms[C fft.Complex](t *testing.T, rng *rand.Rand, shape []int, batch int) {
-	stream, x := gputest.Stream(t), noise[C](rng, batch*product(shape))
-	plan := gputest.Keep(fft.NewPlan[C](stream, shape, &fft.Options{Batch: batch}))(t)
+	stream, x := coretest.Stream(t), noise[C](rng, batch*product(shape))
+	plan := coretest.Keep(fft.NewPlan[C](stream, shape, &fft.Options{Batch: batch}))(t)
 	src, dst := upload(t, stream, rng.IntN(3), x), upload(t, stream, rng.IntN(3), make([]C, len(x)))
 	require.NoError(t, plan.Forward(stream, dst, src.ReadOnly()))
-	near(t, dft(convert[complex128](x, 1), shape), gputest.Download(t, stream, dst))
-	assert.Equal(t, x, gputest.Download(t, stream, src))
+	near(t, dft(convert[complex128](x, 1), shape), coretest.Download(t, stream, dst))
+	assert.Equal(t, x, coretest.Download(t, stream, src))
 	require.NoError(t, plan.Inverse(stream, dst, dst))
-	near(t, convert[complex128](x, product(shape)), gputest.Download(t, stream, dst))
+	near(t, convert[complex128](x, product(shape)), coretest.Download(t, stream, dst))
 }
 
 func TestGPUComplex64(t *testing.T)  { eachShape(t, complexTransforms[complex64]) }
@@ -114,8 +117,8 @@ func rows[T any](x []T, n, keep int) (out []T) {
 }
 
 func realTransforms[R fft.Real, C fft.Complex](t *testing.T, rng *rand.Rand, shape []int, batch int) {
-	stream, n := gputest.Stream(t), shape[len(shape)-1]
-	plan := gputest.Keep(fft.NewRealPlan[R, C](stream, shape, &fft.Options{Batch: batch}))(t)
+	stream, n := coretest.Stream(t), shape[len(shape)-1]
+	plan := coretest.Keep(fft.NewRealPlan[R, C](stream, shape, &fft.Options{Batch: batch}))(t)
 	x := make([]R, batch*product(shape))
 	for i := range x {
 		x[i] = R(rng.NormFloat64())
@@ -132,12 +135,12 @@ func realTransforms[R fft.Real, C fft.Complex](t *testing.T, rng *rand.Rand, sha
 	for offset := range 2 { // an odd one is not aligned for cuFFT
 		signal, spectrum := upload(t, stream, offset, x), upload(t, stream, offset, make([]C, len(want)))
 		require.NoError(t, plan.Forward(stream, spectrum, signal))
-		coefficients := gputest.Download(t, stream, spectrum)
+		coefficients := coretest.Download(t, stream, spectrum)
 		near(t, want, coefficients)
-		assert.Equal(t, x, gputest.Download(t, stream, signal))
+		assert.Equal(t, x, coretest.Download(t, stream, signal))
 		require.NoError(t, plan.Inverse(stream, signal, spectrum))
-		near(t, back, asComplex(gputest.Download(t, stream, signal)))
-		assert.Equal(t, coefficients, gputest.Download(t, stream, spectrum))
+		near(t, back, asComplex(coretest.Download(t, stream, signal)))
+		assert.Equal(t, coefficients, coretest.Download(t, stream, spectrum))
 	}
 
 	var padded []R
@@ -145,11 +148,11 @@ func realTransforms[R fft.Real, C fft.Complex](t *testing.T, rng *rand.Rand, sha
 		padded = append(append(padded, row...), make([]R, 2*(n/2+1)-n)...)
 	}
 	signal := upload(t, stream, 0, padded)
-	spectrum := gputest.Keep(core.Reinterpret[C](signal))(t)
+	spectrum := coretest.Keep(core.Reinterpret[C](signal))(t)
 	require.NoError(t, plan.Forward(stream, spectrum, signal))
-	near(t, want, gputest.Download(t, stream, spectrum))
+	near(t, want, coretest.Download(t, stream, spectrum))
 	require.NoError(t, plan.Inverse(stream, signal, spectrum))
-	near(t, back, asComplex(rows(gputest.Download(t, stream, signal), 2*(n/2+1), n)))
+	near(t, back, asComplex(rows(coretest.Download(t, stream, signal), 2*(n/2+1), n)))
 }
 
 func TestGPUReal32(t *testing.T) { eachShape(t, realTransforms[float32, complex64]) }
@@ -168,16 +171,16 @@ func impulse(n, j int) (x []complex64, want []complex128) {
 const prime = 100_003 // a size that needs a work area
 
 func TestGPUOnePlanOnManyStreamsAndInGraphs(t *testing.T) {
-	plan := gputest.Keep(fft.NewPlan[complex64](gputest.Stream(t), []int{prime}, nil))(t)
+	plan := coretest.Keep(fft.NewPlan[complex64](coretest.Stream(t), []int{prime}, nil))(t)
 	var wg sync.WaitGroup
 	for j := range 8 {
-		stream := gputest.Stream(t)
+		stream := coretest.Stream(t)
 		x, want := impulse(prime, j)
 		src, dst := upload(t, stream, 0, x), upload(t, stream, 0, x)
 		enqueue := func() error { return plan.Forward(stream, dst, src) }
 		if j%2 == 1 {
-			captured := gputest.Keep(graph.Capture(stream, func(*graph.Builder) error { return enqueue() }, nil))(t)
-			exec := gputest.Keep(captured.Instantiate(nil))(t)
+			captured := coretest.Keep(graph.Capture(stream, func(*graph.Builder) error { return enqueue() }, nil))(t)
+			exec := coretest.Keep(captured.Instantiate(nil))(t)
 			enqueue = func() error { return exec.Launch(stream) }
 		}
 		wg.Go(func() {
@@ -185,49 +188,57 @@ func TestGPUOnePlanOnManyStreamsAndInGraphs(t *testing.T) {
 				for range 10 {
 					assert.NoError(t, enqueue())
 				}
-				near(t, want, gputest.Download(t, stream, dst))
+				near(t, want, coretest.Download(t, stream, dst))
 			}
 		})
 	}
 	wg.Wait()
 }
 
-func TestGPUPlanIsMadeInACaptureAndClosedBeforeTheLaunch(t *testing.T) {
-	stream := gputest.Stream(t)
+func TestGPUPlansComeAndGoAroundACapture(t *testing.T) {
+	stream, other := coretest.Stream(t), coretest.Stream(t)
 	x, want := impulse(prime, 5)
 	data := upload(t, stream, 0, x)
-	captured := gputest.Keep(graph.Capture(stream, func(*graph.Builder) error {
-		plan, err := fft.NewPlan[complex64](stream, []int{prime}, nil)
-		if err != nil {
-			return err
-		}
-		defer plan.Close()
-		return plan.Forward(stream, data, data)
+	newPlan := func(s *core.Stream) (*fft.Plan[complex64], error) {
+		return fft.NewPlan[complex64](s, []int{prime}, nil)
+	}
+	plan, unused := coretest.Keep(newPlan(stream))(t), coretest.Keep(newPlan(stream))(t)
+	meanwhile := make(chan error, 1)
+	captured := coretest.Keep(graph.Capture(stream, func(*graph.Builder) error {
+		_, err := newPlan(stream)
+		assert.ErrorIs(t, err, core.ErrCapturing)
+		go func() {
+			late, err := newPlan(other)
+			meanwhile <- errors.Join(err, late.Close())
+		}()
+		time.Sleep(200 * time.Millisecond) // in which that would spoil the capture
+		return errors.Join(plan.Forward(stream, data, data), plan.Close(), unused.Close())
 	}, nil))(t)
-	require.NoError(t, gputest.Keep(captured.Instantiate(nil))(t).Launch(stream))
-	near(t, want, gputest.Download(t, stream, data))
+	require.NoError(t, <-meanwhile)
+	require.NoError(t, coretest.Keep(captured.Instantiate(nil))(t).Launch(stream))
+	near(t, want, coretest.Download(t, stream, data))
 }
 
 func TestGPUMoreThan2GiElements(t *testing.T) {
 	const n, batch = 1024, 1<<21 + 1
-	stream := gputest.Stream(t)
-	plan := gputest.Keep(fft.NewPlan[complex64](stream, []int{n}, &fft.Options{Batch: batch}))(t)
-	data := gputest.Keep(core.Alloc[complex64](stream, n*batch))(t)
-	last := gputest.Keep(data.Slice(n*batch-n, n*batch))(t)
+	stream := coretest.Stream(t)
+	plan := coretest.Keep(fft.NewPlan[complex64](stream, []int{n}, &fft.Options{Batch: batch}))(t)
+	data := coretest.Keep(core.Alloc[complex64](stream, n*batch))(t)
+	last := coretest.Keep(data.Slice(n*batch-n, n*batch))(t)
 	x, want := impulse(n, 3)
 	require.NoError(t, last.CopyFromHost(stream, x))
 	require.NoError(t, plan.Forward(stream, data, data))
-	near(t, want, gputest.Download(t, stream, last))
+	near(t, want, coretest.Download(t, stream, last))
 }
 
 func TestGPUBadBuffers(t *testing.T) {
-	stream := gputest.Stream(t)
-	plan := gputest.Keep(fft.NewPlan[complex64](stream, []int{8}, nil))(t)
+	stream := coretest.Stream(t)
+	plan := coretest.Keep(fft.NewPlan[complex64](stream, []int{8}, nil))(t)
 	all := upload(t, stream, 0, make([]complex64, 20))
-	view := func(low, high int) *core.Buffer[complex64] { return gputest.Keep(all.Slice(low, high))(t) }
+	view := func(low, high int) *core.Buffer[complex64] { return coretest.Keep(all.Slice(low, high))(t) }
 	assert.EqualError(t, plan.Forward(stream, view(0, 8), view(8, 15)), "fft.Plan.Forward: src has 7 elements, and the plan needs 8")
 	assert.ErrorContains(t, plan.Forward(stream, view(0, 8), view(7, 15)), "overlaps src, 64 bytes")
-	misaligned := gputest.Keep(core.Reinterpret[complex64](gputest.Keep(all.AsBytes().Slice(68, 132))(t)))(t)
+	misaligned := coretest.Keep(core.Reinterpret[complex64](coretest.Keep(all.AsBytes().Slice(68, 132))(t)))(t)
 	assert.ErrorContains(t, plan.Forward(stream, view(0, 8), misaligned), "a multiple of 8")
 	assert.ErrorIs(t, plan.Forward(stream, view(0, 8), nil), core.ErrClosed)
 	assert.ErrorIs(t, plan.Forward(nil, view(0, 8), view(0, 8)), core.ErrClosed)

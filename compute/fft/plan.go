@@ -31,7 +31,9 @@ type Plan[C Complex] struct {
 // serves any stream of the same context as stream, and the caller closes it. options
 // may be nil. Sizes whose prime factors are 2, 3, 5 and 7 are the fastest.
 //
-// Making a plan takes milliseconds, and may wait for the device while kernels are loaded.
+// Making a plan takes milliseconds, and may wait for the whole device, which no graph
+// capture survives. So it fails with [core.ErrCapturing] if stream is being captured, or if
+// the capture of another stream has not ended after ten seconds.
 func NewPlan[C Complex](stream *core.Stream, shape []int, options *Options) (*Plan[C], error) {
 	length, batch, err := measure(shape, options)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/purecuda/purecuda/compute/internal/region"
 	"github.com/purecuda/purecuda/core"
@@ -22,14 +23,20 @@ type transform struct {
 	mu       sync.Mutex // held from setting the plan's stream until the work is enqueued
 }
 
+// capturePatience is how long making a plan waits for other streams' captures to end.
+const capturePatience = 10 * time.Second
+
 func newTransform(stream *core.Stream, kind cufft.Type, shape []int, batch int) (*transform, error) {
-	op, err := stream.Begin() // only to refuse a closed stream, whose context still works
+	op, err := stream.Begin()
 	if err != nil {
 		return nil, err
 	}
-	op.End()
-	// A stream of its own takes the work of making the plan, out of any capture, and
-	// keeps the context until the plan is destroyed.
+	capturing := op.Capturing()
+	if op.End(); capturing {
+		return nil, fmt.Errorf("make the plan before the capture: %w", core.ErrCapturing)
+	}
+	// A stream of its own takes the work of making the plan, and keeps the context
+	// until the plan is destroyed.
 	own, err := stream.Context().NewStream(nil)
 	if err != nil {
 		return nil, err
@@ -47,11 +54,16 @@ func newTransform(stream *core.Stream, kind cufft.Type, shape []int, batch int) 
 		sizes[i] = int64(n)
 	}
 	err = own.Do(func(s cuda.Stream) error {
-		if err := errors.Join(cufft.SetAutoAllocation(handle, 0), cufft.SetStream(handle, s)); err != nil {
-			return err
-		}
-		return cufft.MakePlanMany64(handle, int32(len(sizes)), &sizes[0], nil, 1, 0, nil, 1, 0, kind, int64(batch), &t.workSize)
+		return errors.Join(cufft.SetAutoAllocation(handle, 0), cufft.SetStream(handle, s))
 	})
+	if err == nil {
+		// For some sizes cuFFT waits for the whole device.
+		ctx, cancel := context.WithTimeout(context.Background(), capturePatience)
+		defer cancel()
+		err = own.Context().DoOutsideCaptures(ctx, func() error {
+			return cufft.MakePlanMany64(handle, int32(len(sizes)), &sizes[0], nil, 1, 0, nil, 1, 0, kind, int64(batch), &t.workSize)
+		})
+	}
 	if err == nil {
 		err = own.Sync(context.Background())
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/purecuda/purecuda/compute/random"
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/graph"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
@@ -47,43 +48,43 @@ func TestReferenceGivesThePublishedAnswers(t *testing.T) {
 }
 
 func generator(t *testing.T, seed uint64) *random.Generator {
-	return gputest.Keep(random.New(gputest.Device(t), seed))(t)
+	return coretest.Keep(random.New(coretest.Device(t), seed))(t)
 }
 
 func TestGPUBitsArePhiloxForAnyViewOnAnyStream(t *testing.T) {
 	const seed, room = 1<<40 + 7, 20 << 20
-	g, streams := generator(t, seed), []*core.Stream{gputest.Stream(t), gputest.Stream(t)}
-	all := gputest.Keep(core.Alloc[byte](streams[0], room))(t)
+	g, streams := generator(t, seed), []*core.Stream{coretest.Stream(t), coretest.Stream(t)}
+	all := coretest.Keep(core.Alloc[byte](streams[0], room))(t)
 	rng := rand.New(rand.NewPCG(1, 2))
 	for fill := range uint64(120) {
 		stream, offset, size := streams[rng.IntN(2)], rng.IntN(33), rng.IntN(1<<rng.IntN(15))
 		if fill < 3 { // more than one pass of the grid
 			offset, size = []int{0, 4, 1}[fill], room-77
 		}
-		around := gputest.Keep(all.Slice(0, offset+size+20))(t)
+		around := coretest.Keep(all.Slice(0, offset+size+20))(t)
 		require.NoError(t, around.Fill(stream, 0))
-		require.NoError(t, random.Bits(stream, gputest.Keep(all.Slice(offset, offset+size))(t), g))
+		require.NoError(t, random.Bits(stream, coretest.Keep(all.Slice(offset, offset+size))(t), g))
 		want := slices.Concat(make([]byte, offset), expected(seed, fill, size), make([]byte, 20))
-		require.True(t, slices.Equal(want, gputest.Download(t, stream, around)), "%d bytes at %d", size, offset)
+		require.True(t, slices.Equal(want, coretest.Download(t, stream, around)), "%d bytes at %d", size, offset)
 	}
 }
 
 func TestGPUMoreThan4GiElements(t *testing.T) {
 	const size = 1<<32 + 21
-	stream := gputest.Stream(t)
-	all := gputest.Keep(core.Alloc[byte](stream, size))(t)
+	stream := coretest.Stream(t)
+	all := coretest.Keep(core.Alloc[byte](stream, size))(t)
 	require.NoError(t, random.Bits(stream, all, generator(t, 3)))
-	assert.Equal(t, slices.Concat(philox(3, 0, 1<<28), philox(3, 0, 1<<28+1)[:5]), gputest.Download(t, stream, gputest.Keep(all.Slice(1<<32, size))(t)))
+	assert.Equal(t, slices.Concat(philox(3, 0, 1<<28), philox(3, 0, 1<<28+1)[:5]), coretest.Download(t, stream, coretest.Keep(all.Slice(1<<32, size))(t)))
 }
 
 // sample returns an odd number of values from a view at an odd offset.
 func sample[T random.Float | uint32](t *testing.T, fill func(*core.Stream, *core.Buffer[T]) error) []float64 {
 	const n = 1<<18 + 1
-	stream := gputest.Stream(t)
-	view := gputest.Keep(gputest.Keep(core.Alloc[T](stream, n+1))(t).Slice(1, n+1))(t)
+	stream := coretest.Stream(t)
+	view := coretest.Keep(coretest.Keep(core.Alloc[T](stream, n+1))(t).Slice(1, n+1))(t)
 	require.NoError(t, fill(stream, view))
 	values := make([]float64, n)
-	for i, v := range gputest.Download(t, stream, view) {
+	for i, v := range coretest.Download(t, stream, view) {
 		values[i] = float64(v)
 	}
 	return values
@@ -148,14 +149,14 @@ func TestGPUPoisson(t *testing.T) {
 
 func TestGPUEachLaunchOfAGraphGivesNewValues(t *testing.T) {
 	launches := func() (values []uint64) {
-		stream, g := gputest.Stream(t), generator(t, 7)
-		dst := gputest.Keep(core.Alloc[uint64](stream, 1))(t)
-		captured := gputest.Keep(graph.Capture(stream, func(*graph.Builder) error { return random.Bits(stream, dst, g) }, nil))(t)
-		exec := gputest.Keep(captured.Instantiate(nil))(t)
+		stream, g := coretest.Stream(t), generator(t, 7)
+		dst := coretest.Keep(core.Alloc[uint64](stream, 1))(t)
+		captured := coretest.Keep(graph.Capture(stream, func(*graph.Builder) error { return random.Bits(stream, dst, g) }, nil))(t)
+		exec := coretest.Keep(captured.Instantiate(nil))(t)
 		require.NoError(t, g.Close())
 		for range 4 {
 			require.NoError(t, exec.Launch(stream))
-			values = append(values, gputest.Download(t, stream, dst)...)
+			values = append(values, coretest.Download(t, stream, dst)...)
 		}
 		return values
 	}
@@ -168,13 +169,13 @@ func TestBadArguments(t *testing.T) {
 	if standin.Start(t, standin.Options{}) == nil {
 		return
 	}
-	stream, g := gputest.Stream(t), generator(t, 8)
-	dst := gputest.Keep(core.Alloc[float32](stream, 4))(t)
+	stream, g := coretest.Stream(t), generator(t, 8)
+	dst := coretest.Keep(core.Alloc[float32](stream, 4))(t)
 	assert.ErrorIs(t, random.Uniform[float32](stream, nil, g), core.ErrClosed)
 	assert.ErrorIs(t, random.Uniform(nil, dst, g), core.ErrClosed)
 	assert.EqualError(t, random.Uniform(stream, dst.ReadOnly(), g), "random.Uniform: dst: the view is read-only")
 	assert.NoError(t, random.Uniform(stream, dst, g))
-	assert.NoError(t, random.Uniform(stream, gputest.Keep(core.Alloc[float32](stream, 0))(t), g))
+	assert.NoError(t, random.Uniform(stream, coretest.Keep(core.Alloc[float32](stream, 0))(t), g))
 	require.NoError(t, g.Close())
 	assert.ErrorIs(t, random.Uniform(stream, dst, g), core.ErrClosed)
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/checkpoint"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/system"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
@@ -31,17 +32,17 @@ const (
 
 // holdData is the child's part: it keeps data on the GPU until its input ends.
 func holdData(t *testing.T) {
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	data := make([]uint32, 4<<20)
 	for i := range data {
 		data[i] = uint32(i) * 2654435761
 	}
-	buffer := gputest.Keep(core.Upload(stream, data))(t)
+	buffer := coretest.Keep(core.Upload(stream, data))(t)
 	gputest.Sync(t, stream)
 	fmt.Println(readyLine)
 	_, err := io.Copy(io.Discard, os.Stdin)
 	require.NoError(t, err)
-	assert.True(t, slices.Equal(data, gputest.Download(t, stream, buffer)), "the data on the GPU changed")
+	assert.True(t, slices.Equal(data, coretest.Download(t, stream, buffer)), "the data on the GPU changed")
 }
 
 // within runs a step that cannot be cancelled, and stops the test if it fails or hangs.

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/glinterop"
 	"github.com/purecuda/purecuda/core/jit"
 	"github.com/purecuda/purecuda/core/texture"
@@ -63,12 +64,12 @@ type gpu struct {
 
 func onGPU(t *testing.T) gpu {
 	t.Helper()
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	gl, err := headless.Open(stream.Device().Ordinal())
 	if errors.Is(err, headless.ErrUnavailable) {
 		testenv.Unsupported(t, "%v", err)
 	}
-	return gpu{t, stream, gputest.Library(t, kernels), gputest.Keep(gl, err)(t)}
+	return gpu{t, stream, coretest.Library(t, kernels), coretest.Keep(gl, err)(t)}
 }
 
 func (g gpu) launch(stream *core.Stream, kernel string, s texture.Shape, arg any) {
@@ -81,7 +82,7 @@ func (g gpu) buffer(data []uint32) (uint32, *glinterop.Resource) {
 	g.t.Helper()
 	name := g.gl.NewBuffer(plain.Bytes(data))
 	require.NoError(g.t, g.gl.Err())
-	return name, gputest.Keep(glinterop.RegisterBuffer(g.stream.Context(), name, nil))(g.t)
+	return name, coretest.Keep(glinterop.RegisterBuffer(g.stream.Context(), name, nil))(g.t)
 }
 
 func (g gpu) readBuffer(name uint32, n int) []uint32 {
@@ -93,7 +94,7 @@ func (g gpu) readBuffer(name uint32, n int) []uint32 {
 func (g gpu) register(image headless.Image, options *glinterop.Options) *glinterop.Resource {
 	g.t.Helper()
 	require.NoError(g.t, g.gl.Err())
-	return gputest.Keep(glinterop.RegisterImage(g.stream.Context(), image.Name, glinterop.Target(image.Target), options))(g.t)
+	return coretest.Keep(glinterop.RegisterImage(g.stream.Context(), image.Name, glinterop.Target(image.Target), options))(g.t)
 }
 
 func pattern(n int) []uint32 {
@@ -125,7 +126,7 @@ func TestGPUDevices(t *testing.T) {
 func TestGPUBuffer(t *testing.T) {
 	g, want := onGPU(t), pattern(1000)
 	name, shared := g.buffer(want)
-	other := gputest.Stream(t)
+	other := coretest.Stream(t)
 	for round, unmap := range []func(x *core.Buffer[uint32]) error{
 		(*core.Buffer[uint32]).Close,
 		func(*core.Buffer[uint32]) error { return errors.Join(other.WaitStream(g.stream), shared.Unmap(other)) },
@@ -133,7 +134,7 @@ func TestGPUBuffer(t *testing.T) {
 	} {
 		want[1] = uint32(round)
 		g.gl.WriteBuffer(name, plain.Bytes(want[:2]))
-		x := gputest.Keep(glinterop.Map[uint32](g.stream, shared))(t)
+		x := coretest.Keep(glinterop.Map[uint32](g.stream, shared))(t)
 		require.Equal(t, len(want), x.Len())
 		g.launch(g.stream, "updateBuffer", texture.Shape{Width: x.Len()}, x)
 		require.NoError(t, unmap(x))
@@ -164,7 +165,7 @@ func TestGPUImages(t *testing.T) {
 			g.gl.WriteImage(image, c.part.Level, plain.Bytes(want))
 			shared := g.register(image, writable)
 			for round := range 2 {
-				array := gputest.Keep(glinterop.MapArray[uint8](g.stream, shared, &c.part))(t)
+				array := coretest.Keep(glinterop.MapArray[uint8](g.stream, shared, &c.part))(t)
 				require.Equal(t, fmt.Sprintf("array %v of [4]uint8", c.shape), array.String())
 				g.updateArray(array)
 				n := array.Len() / rgba
@@ -179,7 +180,7 @@ func TestGPUImages(t *testing.T) {
 // updateArray runs an update on a mapped array, and closes it without waiting.
 func (g gpu) updateArray(array *texture.Array[uint8]) {
 	g.t.Helper()
-	surface, kernel := gputest.Keep(texture.NewSurface(array))(g.t), "update2"
+	surface, kernel := coretest.Keep(texture.NewSurface(array))(g.t), "update2"
 	if array.Shape().Depth > 0 {
 		kernel = "update3"
 	}
@@ -195,7 +196,7 @@ func TestGPURenderbuffer(t *testing.T) {
 	shared := g.register(target, writable)
 	g.gl.Blit(target, source)
 
-	array := gputest.Keep(glinterop.MapArray[uint8](g.stream, shared, nil))(t)
+	array := coretest.Keep(glinterop.MapArray[uint8](g.stream, shared, nil))(t)
 	drawn := make([]uint8, array.Len())
 	require.NoError(t, array.CopyToHost(g.stream, drawn))
 	assert.Equal(t, plain.Bytes(want), drawn, "CUDA sees what OpenGL drew")
@@ -213,15 +214,15 @@ func TestGPUMipmap(t *testing.T) {
 	shared := g.register(image, &glinterop.Options{Access: glinterop.ReadOnly})
 	assert.ErrorContains(t, failure(glinterop.MapMipmap[uint8](g.stream, shared)), "of type float32, not uint8")
 
-	mipmap := gputest.Keep(glinterop.MapMipmap[float32](g.stream, shared))(t)
+	mipmap := coretest.Keep(glinterop.MapMipmap[float32](g.stream, shared))(t)
 	assert.Equal(t, "mipmap 8x8 of float32, 4 levels", mipmap.String())
-	tex := gputest.Keep(texture.New(mipmap, &texture.Options{
+	tex := coretest.Keep(texture.New(mipmap, &texture.Options{
 		NormalizedCoordinates: true, MipmapFilter: texture.FilterLinear, DisableTrilinearOptimization: true,
 	}))(t)
-	out := gputest.Keep(core.Alloc[float32](g.stream, 7))(t)
+	out := coretest.Keep(core.Alloc[float32](g.stream, 7))(t)
 	require.NoError(t, gputest.KernelOf(t, g.lib, "levels").Launch(g.stream, core.Grid1D(7, 7), tex, out))
 	require.NoError(t, closeEach(shared, tex))
-	assert.InDeltaSlice(t, []float32{0, 1, 2, 3, 4, 5, 6}, gputest.Download(t, g.stream, out), 2.0/256)
+	assert.InDeltaSlice(t, []float32{0, 1, 2, 3, 4, 5, 6}, coretest.Download(t, g.stream, out), 2.0/256)
 }
 
 func TestGPUBadObjects(t *testing.T) {
@@ -231,13 +232,13 @@ func TestGPUBadObjects(t *testing.T) {
 	t.Log("OpenGL's error:", g.gl.Err())
 	_, shared := g.buffer(pattern(5))
 	assert.ErrorContains(t, failure(glinterop.Map[uint64](g.stream, shared)), "20 bytes")
-	assert.Equal(t, pattern(5), gputest.Download(t, g.stream, gputest.Keep(glinterop.Map[uint32](g.stream, shared))(t)))
+	assert.Equal(t, pattern(5), coretest.Download(t, g.stream, coretest.Keep(glinterop.Map[uint32](g.stream, shared))(t)))
 }
 
 func TestGPUOtherGoroutines(t *testing.T) {
 	g, want := onGPU(t), pattern(100)
 	name, shared := g.buffer(want)
-	x, kernel := gputest.Keep(glinterop.Map[uint32](g.stream, shared))(t), gputest.KernelOf(t, g.lib, "updateBuffer")
+	x, kernel := coretest.Keep(glinterop.Map[uint32](g.stream, shared))(t), gputest.KernelOf(t, g.lib, "updateBuffer")
 	require.NoError(t, elsewhere(func() error { return kernel.Launch(g.stream, core.Grid1D(len(want), 1), x) }))
 	assert.ErrorIs(t, elsewhere(x.Close), cuda.ErrInvalidGraphicsContext)
 	require.NoError(t, shared.Unmap(g.stream))
@@ -248,7 +249,7 @@ func TestGPUOtherGoroutines(t *testing.T) {
 // A driver may or may not insist on the OpenGL context. Either way the resource
 // must work afterwards, and end up closed.
 func TestGPUWrongThread(t *testing.T) {
-	gputest.Device(t)
+	coretest.Device(t)
 	if !testenv.Isolate(t) {
 		return
 	}
@@ -264,10 +265,10 @@ func TestGPUWrongThread(t *testing.T) {
 		x, err := glinterop.Map[uint32](g.stream, idle)
 		return errors.Join(err, x.Close())
 	}))
-	x := gputest.Keep(glinterop.Map[uint32](g.stream, idle))(t)
-	assert.Equal(t, pattern(4), gputest.Download(t, g.stream, x))
+	x := coretest.Keep(glinterop.Map[uint32](g.stream, idle))(t)
+	assert.Equal(t, pattern(4), coretest.Download(t, g.stream, x))
 	check("Unmap", elsewhere(func() error { return idle.Unmap(g.stream) }))
-	require.NoError(t, gputest.Keep(glinterop.Map[uint32](g.stream, idle))(t).Close())
+	require.NoError(t, coretest.Keep(glinterop.Map[uint32](g.stream, idle))(t).Close())
 	check("Close", elsewhere(idle.Close))
 	assert.NoError(t, idle.Close())
 }

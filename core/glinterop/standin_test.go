@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/glinterop"
 	"github.com/purecuda/purecuda/core/texture"
 	"github.com/purecuda/purecuda/cuda"
@@ -37,7 +38,7 @@ func onStandIn(t *testing.T, opts standin.Options, test func(*rig)) {
 	if d := standin.Start(t, opts); d != nil {
 		runtime.LockOSThread() // until the goroutine ends
 		d.Control("gl_current", 1)
-		stream := gputest.Stream(t)
+		stream := coretest.Stream(t)
 		test(&rig{d, t, stream.Context(), stream})
 	}
 }
@@ -46,16 +47,16 @@ var writable = &glinterop.Options{Surface: true}
 
 // buffer has 64 bytes.
 func (r *rig) buffer() *glinterop.Resource {
-	return gputest.Keep(glinterop.RegisterBuffer(r.in, 64, nil))(r.t)
+	return coretest.Keep(glinterop.RegisterBuffer(r.in, 64, nil))(r.t)
 }
 
 // image is 8x8, with 3 levels.
 func (r *rig) image() *glinterop.Resource {
-	return gputest.Keep(glinterop.RegisterImage(r.in, 8, glinterop.Texture2D, writable))(r.t)
+	return coretest.Keep(glinterop.RegisterImage(r.in, 8, glinterop.Texture2D, writable))(r.t)
 }
 
 func (r *rig) floats(shared *glinterop.Resource) *core.Buffer[float32] {
-	return gputest.Keep(glinterop.Map[float32](r.stream, shared))(r.t)
+	return coretest.Keep(glinterop.Map[float32](r.stream, shared))(r.t)
 }
 
 func (r *rig) assertUnmappedOn(stream *core.Stream) {
@@ -84,7 +85,7 @@ func closeEach(closers ...io.Closer) (err error) {
 
 func TestStandInMapAndUnmap(t *testing.T) {
 	onStandIn(t, standin.Options{NeedContext: true}, func(r *rig) {
-		shared, other := r.buffer(), gputest.Stream(t)
+		shared, other := r.buffer(), coretest.Stream(t)
 		assert.ErrorIs(t, shared.Unmap(r.stream), cuda.ErrNotMapped)
 
 		x := r.floats(shared)
@@ -92,7 +93,7 @@ func TestStandInMapAndUnmap(t *testing.T) {
 		assert.Equal(t, 16, x.Len())
 		assert.Equal(t, core.Placement{Kind: core.DeviceMemory, Device: r.stream.Device()}, x.Placement())
 		assert.ErrorIs(t, failure(glinterop.Map[byte](r.stream, shared)), cuda.ErrAlreadyMapped)
-		require.NoError(t, errors.Join(x.Fill(r.stream, 1), gputest.Keep(x.Clone(r.stream))(t).Close()))
+		require.NoError(t, errors.Join(x.Fill(r.stream, 1), coretest.Keep(x.Clone(r.stream))(t).Close()))
 		assert.True(t, shared.Mapped(), "a clone is not the mapping")
 		require.NoError(t, x.Close())
 		assert.False(t, shared.Mapped())
@@ -116,9 +117,9 @@ func TestStandInMapAndUnmap(t *testing.T) {
 func TestStandInImages(t *testing.T) {
 	onStandIn(t, standin.Options{}, func(r *rig) {
 		shared := r.image()
-		array := gputest.Keep(glinterop.MapArray[uint8](r.stream, shared, &glinterop.Part{Level: 1}))(t)
+		array := coretest.Keep(glinterop.MapArray[uint8](r.stream, shared, &glinterop.Part{Level: 1}))(t)
 		assert.Equal(t, "array 4x4 of [4]uint8", array.String())
-		surface := gputest.Keep(texture.NewSurface(array))(t)
+		surface := coretest.Keep(texture.NewSurface(array))(t)
 		assert.ErrorContains(t, shared.Unmap(r.stream), "still uses it")
 		assert.True(t, shared.Mapped())
 
@@ -128,26 +129,26 @@ func TestStandInImages(t *testing.T) {
 		assert.False(t, shared.Mapped(), "unmapping does not wait for the stream")
 		r.Resume(r.stream.Handle())
 
-		mipmap := gputest.Keep(glinterop.MapMipmap[uint8](r.stream, shared))(t)
+		mipmap := coretest.Keep(glinterop.MapMipmap[uint8](r.stream, shared))(t)
 		assert.Equal(t, "mipmap 8x8 of [4]uint8, 3 levels", mipmap.String())
 	})
 }
 
 func TestStandInAnyOrderOfClosing(t *testing.T) {
 	onStandIn(t, standin.Options{Latency: 8 * time.Millisecond}, func(r *rig) {
-		random, data := rand.New(rand.NewPCG(1, 2)), gputest.Keep(core.Alloc[uint8](r.stream, 64))(t)
+		random, data := rand.New(rand.NewPCG(1, 2)), coretest.Keep(core.Alloc[uint8](r.stream, 64))(t)
 		gputest.Sync(t, r.stream)
 		core.SetWarningHandler(func(err error) { t.Error(err) })
 		for range 25 {
-			stream, buffer, image := gputest.Stream(t), r.buffer(), r.image()
-			x := gputest.Keep(glinterop.Map[float32](stream, buffer))(t)
-			mipmap := gputest.Keep(glinterop.MapMipmap[uint8](stream, image))(t)
-			level := gputest.Keep(mipmap.Level(1))(t)
+			stream, buffer, image := coretest.Stream(t), r.buffer(), r.image()
+			x := coretest.Keep(glinterop.Map[float32](stream, buffer))(t)
+			mipmap := coretest.Keep(glinterop.MapMipmap[uint8](stream, image))(t)
+			level := coretest.Keep(mipmap.Level(1))(t)
 			all := []io.Closer{
 				stream, buffer, image, x, mipmap, level,
-				gputest.Keep(x.Retain())(t),
-				gputest.Keep(texture.New(texture.Linear[float32]{Buffer: x}, nil))(t),
-				gputest.Keep(texture.NewSurface(level))(t),
+				coretest.Keep(x.Retain())(t),
+				coretest.Keep(texture.New(texture.Linear[float32]{Buffer: x}, nil))(t),
+				coretest.Keep(texture.NewSurface(level))(t),
 			}
 			require.NoError(t, errors.Join(x.Fill(stream, 1), level.CopyFrom(stream, data)))
 			random.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
@@ -185,7 +186,7 @@ func TestStandInWrongThread(t *testing.T) {
 
 		idle, mapped, retained := r.buffer(), r.buffer(), r.buffer()
 		r.floats(mapped)
-		second := gputest.Keep(r.floats(retained).Retain())(t)
+		second := coretest.Keep(r.floats(retained).Retain())(t)
 		r.Forget()
 		assert.ErrorIs(t, elsewhere(idle.Close), cuda.ErrInvalidGraphicsContext)
 		assert.ErrorIs(t, elsewhere(func() error { return mapped.Unmap(r.stream) }), cuda.ErrInvalidGraphicsContext)
@@ -231,7 +232,7 @@ func TestStandInCapture(t *testing.T) {
 		used, unused, idle := r.buffer(), r.buffer(), r.buffer()
 		x := r.floats(used)
 		r.floats(unused)
-		g := gputest.Keep(graph.Capture(r.stream, func(*graph.Builder) error {
+		g := coretest.Keep(graph.Capture(r.stream, func(*graph.Builder) error {
 			assert.ErrorIs(t, failure(glinterop.Map[byte](r.stream, idle)), core.ErrCapturing)
 			assert.ErrorIs(t, used.Unmap(r.stream), core.ErrCapturing)
 			return errors.Join(x.Fill(r.stream, 1), x.Close(), unused.Close())
@@ -249,7 +250,7 @@ func TestStandInFlags(t *testing.T) {
 			0: {}, 1: {Access: glinterop.ReadOnly}, 6: {Access: glinterop.WriteDiscard, Surface: true}, 8: {Gather: true},
 		} {
 			r.Forget()
-			gputest.Keep(glinterop.RegisterImage(r.in, 8, glinterop.Renderbuffer, &o))(t)
+			coretest.Keep(glinterop.RegisterImage(r.in, 8, glinterop.Renderbuffer, &o))(t)
 			assert.Equal(t, fmt.Sprint("target=0x8d41 flags=", want), r.Calls("cuGraphicsGLRegisterImage")[0].Detail)
 		}
 	})
@@ -262,7 +263,7 @@ func TestStandInBadInput(t *testing.T) {
 		require.Len(t, devices, 1)
 		assert.Equal(t, 1, devices[0].Ordinal())
 
-		buffer, image, far := r.buffer(), r.image(), gputest.Keep(devices[0].NewStream(nil))(t)
+		buffer, image, far := r.buffer(), r.image(), coretest.Keep(devices[0].NewStream(nil))(t)
 		for _, c := range []struct {
 			err  error
 			want string
@@ -315,7 +316,7 @@ func TestStandInCloseAfterFault(t *testing.T) {
 		stream, err := r.in.NewStream(nil)
 		require.NoError(t, err)
 		shared := r.buffer()
-		gputest.Keep(glinterop.Map[byte](stream, shared))(t)
+		coretest.Keep(glinterop.Map[byte](stream, shared))(t)
 		r.Fault(stream.Handle(), cuda.ErrIllegalAddress)
 		assert.ErrorIs(t, shared.Close(), cuda.ErrIllegalAddress)
 		assert.Empty(t, r.Live("Graphics"))

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/jit"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/loader"
@@ -25,8 +26,8 @@ func TestGPUStandardHeaders(t *testing.T) {
 			for (double value : all) *out++ = value;
 		}`, jit.Options{})
 	want := []float64{math.Pi, math.Inf(-1), math.Inf(1), math.MaxFloat32, math.SmallestNonzeroFloat64, 0x1p-23, math.MinInt64, math.Sqrt2, 0.25, 3, 1, 0, 1}
-	stream := gputest.Stream(t)
-	out := gputest.Keep(core.Alloc[float64](stream, len(want)))(t)
+	stream := coretest.Stream(t)
+	out := coretest.Keep(core.Alloc[float64](stream, len(want)))(t)
 	require.NoError(t, gputest.KernelOf(t, lib, "values").Launch(stream, core.Grid1D(1, 1), out, int32(2)))
-	assert.Equal(t, want, gputest.Download(t, stream, out))
+	assert.Equal(t, want, coretest.Download(t, stream, out))
 }

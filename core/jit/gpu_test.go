@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/jit"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/objfiletest"
@@ -22,26 +23,26 @@ import (
 func check(t *testing.T, lib *core.Library, name string, want func(thread int32) int32) {
 	t.Helper()
 	const threads = 64
-	stream := gputest.Stream(t)
-	out := gputest.Keep(core.Upload(stream, make([]int32, threads)))(t)
+	stream := coretest.Stream(t)
+	out := coretest.Keep(core.Upload(stream, make([]int32, threads)))(t)
 	require.NoError(t, gputest.KernelOf(t, lib, name).Launch(stream, core.Grid1D(threads, threads), out))
 	expected := make([]int32, threads)
 	for i := range expected {
 		expected[i] = want(int32(i))
 	}
-	assert.Equal(t, expected, gputest.Download(t, stream, out), name)
+	assert.Equal(t, expected, coretest.Download(t, stream, out), name)
 }
 
 func build(t *testing.T, source string, o jit.Options) *core.Library {
 	t.Helper()
-	lib, err := jit.Build(t.Context(), gputest.Device(t), source, &o)
+	lib, err := jit.Build(t.Context(), coretest.Device(t), source, &o)
 	require.NoError(t, err)
-	return gputest.Keep(lib, nil)(t)
+	return coretest.Keep(lib, nil)(t)
 }
 
 func load(t *testing.T, code *core.ObjectCode) *core.Library {
 	t.Helper()
-	return gputest.Keep(core.Load(code))(t)
+	return coretest.Keep(core.Load(code))(t)
 }
 
 func linkAndLoad(t *testing.T, o jit.LinkOptions, inputs ...*core.ObjectCode) *core.Library {
@@ -54,7 +55,7 @@ func linkAndLoad(t *testing.T, o jit.LinkOptions, inputs ...*core.ObjectCode) *c
 // needPart skips unless the machine has a part of the toolkit.
 func needPart(t *testing.T, kind loader.Kind, name loader.Name) {
 	t.Helper()
-	gputest.Device(t)
+	coretest.Device(t)
 	if _, err := loader.Find(kind, name); errors.Is(err, loader.ErrNotFound) {
 		testenv.Unsupported(t, "%s %s is not installed", kind, name)
 	}
@@ -73,7 +74,7 @@ func square(i int32) int32  { return i * i }
 func applied(i int32) int32 { return 3*i + 1 }
 
 func TestGPUBuild(t *testing.T) {
-	gputest.Device(t)
+	coretest.Device(t)
 	privateCacheDir(t)
 	for name, o := range map[string]jit.Options{
 		"cubin":     {},
@@ -90,8 +91,8 @@ func TestGPUBuild(t *testing.T) {
 			o.NameExpressions = []string{"scale<2>", "scale<-5>", "&ns::table"}
 			lib := build(t, templates, o)
 			check(t, lib, "scale<2>", func(i int32) int32 { return 2 * i })
-			stream := gputest.Stream(t)
-			table := gputest.Keep(core.Global[int32](lib, gputest.Device(t), "&ns::table"))(t)
+			stream := coretest.Stream(t)
+			table := coretest.Keep(core.Global[int32](lib, coretest.Device(t), "&ns::table"))(t)
 			require.NoError(t, table.CopyFromHost(stream, []int32{1000, 0, 0, 0}))
 			gputest.Sync(t, stream)
 			check(t, lib, "scale<-5>", func(i int32) int32 { return 1000 - 5*i })
@@ -138,7 +139,7 @@ func TestGPUCachedCodeRuns(t *testing.T) {
 
 // withBothLinkers runs test here with nvJitLink, and in a process that lacks it.
 func withBothLinkers(t *testing.T, test func(t *testing.T, backend jit.Backend)) {
-	gputest.Device(t)
+	coretest.Device(t)
 	for _, backend := range []jit.Backend{jit.BackendNVJitLink, jit.BackendDriver} {
 		t.Run(string(backend), func(t *testing.T) {
 			if backend == jit.BackendNVJitLink {
@@ -156,7 +157,7 @@ func withBothLinkers(t *testing.T, test func(t *testing.T, backend jit.Backend))
 
 func TestGPULink(t *testing.T) {
 	withBothLinkers(t, func(t *testing.T, backend jit.Backend) {
-		arch := gputest.Device(t).Arch()
+		arch := coretest.Device(t).Arch()
 		main := relocatable(t, caller, core.Cubin, arch)
 		for _, format := range everyFormat {
 			t.Run(format.String(), func(t *testing.T) {
@@ -175,7 +176,7 @@ func TestGPULink(t *testing.T) {
 		assert.ErrorContains(t, err, "_Z6triplei")
 
 		check(t, build(t, squaresPTX, jit.Options{Language: jit.LanguagePTX}), "squares", square)
-		_, err = jit.Build(t.Context(), gputest.Device(t), strings.Replace(squaresPTX, "mul.lo", "frob.lo", 1), &jit.Options{Language: jit.LanguagePTX})
+		_, err = jit.Build(t.Context(), coretest.Device(t), strings.Replace(squaresPTX, "mul.lo", "frob.lo", 1), &jit.Options{Language: jit.LanguagePTX})
 		assert.ErrorContains(t, err, "program.ptx:11: error: ")
 	})
 }
@@ -190,7 +191,7 @@ func TestGPUNVVM(t *testing.T) {
 			check(t, build(t, mapIR, jit.Options{Language: jit.LanguageNVVM, Modules: []jit.Module{{IR: ir}}}), "map", func(i int32) int32 { return i + 5 })
 		}
 		if backend == jit.BackendNVJitLink {
-			o := jit.Options{Arch: gputest.Device(t).Arch(), Target: core.LTOIR}
+			o := jit.Options{Arch: coretest.Device(t).Arch(), Target: core.LTOIR}
 			step := compile(t, `extern "C" __device__ int step(int x) { return x * x; }`, o)
 			o.Language = jit.LanguageNVVM
 			check(t, linkAndLoad(t, jit.LinkOptions{}, compile(t, mapIR, o), step), "map", square)
@@ -203,7 +204,7 @@ func TestGPUNVVM(t *testing.T) {
 
 func TestGPULinkTimeOptimisation(t *testing.T) {
 	needPart(t, loader.KindLibrary, loader.NVJitLink)
-	arch := gputest.Device(t).Arch()
+	arch := coretest.Device(t).Arch()
 	a, b := relocatable(t, caller, core.LTOIR, arch), relocatable(t, callee, core.LTOIR, arch)
 	scales := compile(t, templates, jit.Options{Arch: arch, Target: core.LTOIR, NameExpressions: []string{"scale<2>", "scale<3>"}})
 	lib := linkAndLoad(t, jit.LinkOptions{KernelsUsed: []string{"apply", "scale<3>"}}, a, b, scales)
@@ -228,7 +229,7 @@ func TestGPUIncrementalLink(t *testing.T) {
 	if !atLeast(t, loader.NVJitLink, 13, 2) {
 		testenv.Unsupported(t, "needs nvJitLink 13.2")
 	}
-	arch := gputest.Device(t).Arch()
+	arch := coretest.Device(t).Arch()
 	partial, err := link(t, jit.LinkOptions{Arch: arch, Incremental: true}, relocatable(t, caller, core.Cubin, arch), relocatable(t, fill, core.Cubin, arch))
 	require.NoError(t, err)
 	lib := linkAndLoad(t, jit.LinkOptions{}, partial, relocatable(t, callee, core.Cubin, arch))
@@ -239,13 +240,13 @@ func TestGPUIncrementalLink(t *testing.T) {
 func TestGPUDeviceRuntime(t *testing.T) {
 	needPart(t, loader.KindStatic, loader.CUDADevRT)
 	withBothLinkers(t, func(t *testing.T, _ jit.Backend) {
-		lib := linkAndLoad(t, jit.LinkOptions{DeviceRuntime: true}, relocatable(t, launcher, core.Cubin, gputest.Device(t).Arch()))
+		lib := linkAndLoad(t, jit.LinkOptions{DeviceRuntime: true}, relocatable(t, launcher, core.Cubin, coretest.Device(t).Arch()))
 		check(t, lib, "parent", func(i int32) int32 { return 100 + i })
 	})
 }
 
 func TestGPUMalformedCode(t *testing.T) {
-	dev := gputest.Device(t)
+	dev := coretest.Device(t)
 	if !testenv.Isolate(t) { // so that a crash fails this test alone
 		return
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/jit"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/ffi"
@@ -66,7 +67,7 @@ func TestACompilerNewerThanTheDriver(t *testing.T) {
 	if d == nil {
 		return
 	}
-	dev := gputest.Device(t)
+	dev := coretest.Device(t)
 	code, err := jit.Compile(t.Context(), fill, &jit.Options{Report: func(r jit.Report) { assert.Empty(t, r.Diagnostics) }})
 	require.NoError(t, err)
 	assert.Equal(t, `cubin "program.cu" for `+dev.Arch(), code.String())
@@ -74,7 +75,7 @@ func TestACompilerNewerThanTheDriver(t *testing.T) {
 	assert.Regexp(t, `^\[warning: nvrtc 13\.2\.\d+ is newer than this machine's driver, which supports CUDA 13\.0 `, fmt.Sprint(report.Diagnostics))
 
 	ptx := &jit.Options{Target: core.PTX}
-	gputest.KernelOf(t, gputest.Keep(jit.Build(t.Context(), dev, fill, ptx))(t), "fill")
+	gputest.KernelOf(t, coretest.Keep(jit.Build(t.Context(), dev, fill, ptx))(t), "fill")
 	all := `the GPU is .*` + dev.Arch() + `, the compiler is nvrtc 13\.2\.\d+, the driver supports CUDA 13\.0`
 	d.Fail("cuLibraryLoadData", cuda.ErrUnsupportedPTXVersion)
 	_, err = jit.Build(t.Context(), dev, fill, ptx)

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/memory"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
@@ -17,7 +18,7 @@ import (
 )
 
 func TestGPUCopyBatchBetweenAllKinds(t *testing.T) {
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	kinds := []core.MemoryResource{must(s.Device().MemoryResource())(t), memory.Pinned(), memory.Managed()}
 	hints := &memory.CopyOptions{SourceHint: memory.OnHost(), DestinationHint: memory.OnDevice(s.Device()), OverlapCompute: true}
 	for _, on := range []*core.Stream{s, s.Context().LegacyStream()} {
@@ -43,7 +44,7 @@ func TestGPUCopyBatchBetweenAllKinds(t *testing.T) {
 
 func TestGPUCopyOptions(t *testing.T) {
 	gputest.NeedDriver(t, 12, 8)
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	src, dst := alloc(t, s, memory.Pinned(), 5000), keep(core.Alloc[int32](s, 5000))(t)
 	host := must(src.Host())(t)
 	for i, order := range []memory.SourceOrder{memory.InStreamOrder, memory.DuringCall, memory.AnyTime} {
@@ -60,7 +61,7 @@ func TestGPUCopyOptions(t *testing.T) {
 
 func TestGPUCopyBatchInACapture(t *testing.T) {
 	gputest.NeedDriver(t, 12, 8)
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	src, a, b := keep(core.Upload(s, ramp(4, 100)))(t), keep(core.Alloc[int32](s, 100))(t), keep(core.Alloc[int32](s, 100))(t)
 	batch := []memory.Transfer{{Dst: a, Src: src}, {Dst: b, Src: src}}
 	used := captured(t, s, func() {
@@ -83,7 +84,7 @@ func TestCopyUsesWhatTheDriverHas(t *testing.T) {
 			if !onStandIn(t, standin.Options{Version: version}) {
 				return
 			}
-			s := gputest.Stream(t)
+			s := coretest.Stream(t)
 			b := keep(core.Upload(s, ramp(0, 8)))(t)
 			at := func(i int) *core.Buffer[int32] { return must(b.Slice(i, i+1))(t) }
 			require.NoError(t, memory.CopyBatch(s, []memory.Transfer{{Dst: at(0), Src: at(7)}}, nil))
@@ -97,7 +98,7 @@ func TestCopyUsesWhatTheDriverHas(t *testing.T) {
 				symbols = append(symbols, call.Symbol)
 			}
 			require.Equal(t, want, symbols)
-			assert.Equal(t, []int32{7, 6, 6, 5, 4, 5, 6, 7}, gputest.Download(t, s, b))
+			assert.Equal(t, []int32{7, 6, 6, 5, 4, 5, 6, 7}, coretest.Download(t, s, b))
 
 			err := memory.CopyBatch(s, []memory.Transfer{{Dst: at(0), Src: at(1)}}, &memory.CopyOptions{SourceOrder: memory.DuringCall})
 			if version < 12080 {
@@ -114,7 +115,7 @@ func TestCopyBatchIsCheckedFirst(t *testing.T) {
 	if !onStandIn(t, standin.Options{}) {
 		return
 	}
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	b := keep(core.Alloc[byte](s, 40))(t)
 	part := func(low, n int) core.Memory { return must(b.Slice(low, low+n))(t) }
 	good := memory.Transfer{Dst: part(0, 4), Src: part(4, 4)}

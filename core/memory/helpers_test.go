@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/memory"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
@@ -38,7 +39,7 @@ func onStandIn(t *testing.T, options standin.Options) bool {
 }
 
 func keep[T interface{ Close() error }](value T, err error) func(testing.TB) T {
-	return gputest.Keep(value, err)
+	return coretest.Keep(value, err)
 }
 
 func must[T any](value T, err error) func(testing.TB) T {
@@ -122,7 +123,7 @@ func incrementer(t *testing.T, s *core.Stream) func(*core.Buffer[int32]) {
 			upload(t, s, b, values)
 		}
 	}
-	kernel := gputest.Kernel(t, incrementSource, "increment")
+	kernel := coretest.Kernel(t, incrementSource, "increment")
 	return func(b *core.Buffer[int32]) {
 		require.NoError(t, kernel.Launch(s, core.Grid1D(b.Len(), 256), b, int32(b.Len())))
 	}
@@ -145,7 +146,7 @@ func pause(t *testing.T, s *core.Stream) (resume func()) {
 // package cuda alone. Any later failure is then this package's.
 func needRaw(t *testing.T, feature string, probe func() error) {
 	t.Helper()
-	err := must(gputest.Device(t).Context())(t).Do(probe)
+	err := must(coretest.Device(t).Context())(t).Do(probe)
 	if err != nil && fake == nil {
 		testenv.Unsupported(t, "the driver itself refuses %s: %v", feature, err)
 	}
@@ -160,13 +161,13 @@ var (
 // rawNear is the NUMA node nearest the GPU.
 func rawNear(t *testing.T) cuda.MemLocation {
 	t.Helper()
-	node, _ := must(gputest.Device(t).Properties())(t).HostNUMANode()
+	node, _ := must(coretest.Device(t).Properties())(t).HostNUMANode()
 	return cuda.MemLocation{Type: cuda.MemLocationTypeHostNUMA, ID: int32(node)}
 }
 
 func needPool(t *testing.T, kind cuda.MemAllocationType, at cuda.MemLocation, sharing cuda.MemAllocationHandleType) {
 	t.Helper()
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	needRaw(t, "a pool of "+kind.String()+" at "+at.Type.String()+" with "+sharing.String(), func() error {
 		var pool cuda.MemoryPool
 		props := cuda.MemPoolProps{AllocType: kind, Location: at, HandleTypes: sharing}
@@ -205,12 +206,12 @@ func needVirtual(t *testing.T, at cuda.MemLocation, sharing cuda.MemAllocationHa
 
 func devicePool(t *testing.T, shareable bool) *memory.Pool {
 	t.Helper()
-	return keep(memory.NewDevicePool(gputest.Device(t), &memory.PoolOptions{MaxSize: 64 * mib, Shareable: shareable}))(t)
+	return keep(memory.NewDevicePool(coretest.Device(t), &memory.PoolOptions{MaxSize: 64 * mib, Shareable: shareable}))(t)
 }
 
 func virtual(t *testing.T, options memory.VirtualOptions) *memory.Virtual {
 	t.Helper()
-	return must(memory.NewVirtual(gputest.Device(t), &options))(t)
+	return must(memory.NewVirtual(coretest.Device(t), &options))(t)
 }
 
 // recorder stands for a graph, and notes the addresses that its nodes use.

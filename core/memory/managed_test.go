@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/memory"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
@@ -34,7 +35,7 @@ func lastPrefetch(t *testing.T, s *core.Stream, m core.Memory) memory.Location {
 }
 
 func TestGPUAdvice(t *testing.T) {
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	a, b := managed(t, s)
 	gpu, host := memory.OnDevice(s.Device()), memory.OnHost()
 	assert.Zero(t, must(memory.AdviceOf(a))(t))
@@ -66,7 +67,7 @@ func TestGPUAdvice(t *testing.T) {
 }
 
 func TestGPUManagedOnANode(t *testing.T) {
-	s, near := gputest.Stream(t), rawNear(t)
+	s, near := coretest.Stream(t), rawNear(t)
 	a, b := managed(t, s)
 	needRaw(t, "a NUMA node for managed memory", func() error {
 		return errors.Join(
@@ -91,7 +92,7 @@ func TestGPUManagedOnANode(t *testing.T) {
 }
 
 func TestGPUPrefetch(t *testing.T) {
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	a, b := managed(t, s)
 	gpu, host := memory.OnDevice(s.Device()), memory.OnHost()
 	increment := incrementer(t, s)
@@ -122,7 +123,7 @@ func TestGPUPrefetch(t *testing.T) {
 
 func TestGPUDiscard(t *testing.T) {
 	gputest.NeedDriver(t, 13, 0)
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	a, b := managed(t, s)
 	start, size := b.Ptr(), uint64(b.Size())
 	needRaw(t, "discarding", func() error { return cuda.MemDiscardBatchAsync(&start, &size, 1, 0, s.Handle()) })
@@ -151,7 +152,7 @@ func TestMigrationCalls(t *testing.T) {
 	if !onStandIn(t, standin.Options{Devices: 2}) {
 		return
 	}
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	page := os.Getpagesize() / 4
 	var b [5]*core.Buffer[int32]
 	for i := range b {
@@ -168,7 +169,7 @@ func TestMigrationCalls(t *testing.T) {
 	assert.Equal(t, []string{"count=1 runs=1"}, details("cuMemDiscardAndPrefetchBatchAsync"))
 	for i, want := range []memory.Location{second, {}, second, memory.OnNUMANode(1), memory.OnHost()} {
 		assert.Equal(t, want, lastPrefetch(t, s, b[i]), i)
-		assert.Equal(t, i == 1 || i == 4, gputest.Download(t, s, b[i])[1] != 1, "whether buffer %d was discarded", i)
+		assert.Equal(t, i == 1 || i == 4, coretest.Download(t, s, b[i])[1] != 1, "whether buffer %d was discarded", i)
 	}
 }
 
@@ -176,7 +177,7 @@ func TestDiscardOnCUDA12(t *testing.T) {
 	if !onStandIn(t, standin.Options{Version: 12080}) {
 		return
 	}
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	a, b := managed(t, s)
 	err := memory.Migrate(s, []memory.Migration{{Memory: a, To: memory.OnHost()}, {Memory: b, Discard: true}})
 	assert.ErrorIs(t, err, errors.ErrUnsupported)

@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/memory"
 	"github.com/purecuda/purecuda/cuda"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
@@ -93,12 +93,12 @@ func TestEnablePeerAccess(t *testing.T) {
 }
 
 func TestGPUPeerKernels(t *testing.T) {
-	dev := gputest.Device(t)
+	dev := coretest.Device(t)
 	owner, err := core.GetDevice(1)
 	if err != nil || !must(dev.CanAccessPeer(owner))(t) {
 		testenv.Unsupported(t, "needs two GPUs that can reach each other")
 	}
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	increment := incrementer(t, s)
 	pool := keep(memory.NewDevicePool(owner, nil))(t)
 	require.NoError(t, errors.Join(pool.AddPeers(dev), memory.EnablePeerAccess(dev, owner)))

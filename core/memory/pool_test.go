@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/internal/mempool"
 	"github.com/purecuda/purecuda/core/memory"
 	"github.com/purecuda/purecuda/cuda"
@@ -22,7 +23,7 @@ import (
 // exercise checks that kernels, copies and, where allowed, the host see the same bytes.
 func exercise(t *testing.T, from core.MemoryResource, kind core.MemoryKind) {
 	t.Helper()
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	increment := incrementer(t, s)
 	b := alloc(t, s, from, 5000)
 	assert.Equal(t, kind, b.Placement().Kind)
@@ -46,19 +47,19 @@ func exercise(t *testing.T, from core.MemoryResource, kind core.MemoryKind) {
 func TestGPUDevicePool(t *testing.T) {
 	exercise(t, devicePool(t, false), core.DeviceMemory)
 
-	current := must(memory.CurrentDevicePool(gputest.Device(t)))(t)
+	current := must(memory.CurrentDevicePool(coretest.Device(t)))(t)
 	assert.True(t, current.Borrowed())
 	assert.Equal(t, math.MaxInt, must(current.ReleaseThreshold())(t))
 	exercise(t, current, core.DeviceMemory)
 	assert.Empty(t, must(current.Peers())(t))
 	require.NoError(t, current.Close())
-	keep(core.Alloc[byte](gputest.Stream(t), 1))(t)
+	keep(core.Alloc[byte](coretest.Stream(t), 1))(t)
 }
 
 func TestGPUPinnedPoolOnANode(t *testing.T) {
 	near := rawNear(t)
 	needPool(t, cuda.MemAllocationTypePinned, near, cuda.MemHandleTypeNone)
-	pool := keep(memory.NewPinnedPool(memory.NearDevice(gputest.Device(t)), &memory.PoolOptions{MaxSize: 64 * mib}))(t)
+	pool := keep(memory.NewPinnedPool(memory.NearDevice(coretest.Device(t)), &memory.PoolOptions{MaxSize: 64 * mib}))(t)
 	assert.Equal(t, memory.OnNUMANode(int(near.ID)), pool.Location())
 	assert.Nil(t, pool.Placement().Device)
 	exercise(t, pool, core.PinnedMemory)
@@ -76,7 +77,7 @@ func TestGPUPinnedPoolOnTheHost(t *testing.T) {
 func TestGPUManagedPool(t *testing.T) {
 	gputest.NeedDriver(t, 13, 0)
 	needPool(t, cuda.MemAllocationTypeManaged, rawDevice, cuda.MemHandleTypeNone)
-	dev, s := gputest.Device(t), gputest.Stream(t)
+	dev, s := coretest.Device(t), coretest.Stream(t)
 	for _, at := range []memory.Location{{}, memory.OnDevice(dev), memory.OnHost()} {
 		pool := keep(memory.NewManagedPool(at))(t)
 		exercise(t, pool, core.ManagedMemory)
@@ -98,7 +99,7 @@ func TestGPUPlainPinned(t *testing.T) { exercise(t, memory.Pinned(), core.Pinned
 func TestGPUPlainManaged(t *testing.T) { exercise(t, memory.Managed(), core.ManagedMemory) }
 
 func TestGPUPoolAttributes(t *testing.T) {
-	pool, s := devicePool(t, false), gputest.Stream(t)
+	pool, s := devicePool(t, false), coretest.Stream(t)
 	assert.Equal(t, math.MaxInt, must(pool.ReleaseThreshold())(t))
 	assert.Equal(t, memory.Reuse{AfterEvents: true, Opportunistic: true, AddDependencies: true}, must(pool.Reuse())(t))
 	for _, reuse := range []memory.Reuse{{AfterEvents: true}, {Opportunistic: true}, {AddDependencies: true}} {
@@ -130,7 +131,7 @@ func TestGPUPoolAttributes(t *testing.T) {
 }
 
 func TestGPUPoolRunsOut(t *testing.T) {
-	pool, s := devicePool(t, false), gputest.Stream(t)
+	pool, s := devicePool(t, false), coretest.Stream(t)
 	_, err := core.AllocFrom[byte](s, pool, 1024*mib)
 	var full *core.OutOfMemoryError
 	require.ErrorAs(t, err, &full)
@@ -140,7 +141,7 @@ func TestGPUPoolRunsOut(t *testing.T) {
 }
 
 func TestGPUClosedPoolStillFrees(t *testing.T) {
-	pool, s := devicePool(t, false), gputest.Stream(t)
+	pool, s := devicePool(t, false), coretest.Stream(t)
 	increment := incrementer(t, s)
 	buffers := make([]*core.Buffer[int32], 200)
 	for i := range buffers {
@@ -166,7 +167,7 @@ func TestGPUClosedPoolStillFrees(t *testing.T) {
 }
 
 func TestGPUPoolInACapture(t *testing.T) {
-	pool, s := devicePool(t, false), gputest.Stream(t)
+	pool, s := devicePool(t, false), coretest.Stream(t)
 	result := keep(core.Alloc[int32](s, 100))(t)
 	pinned, earlier := alloc(t, s, memory.Pinned(), 100), alloc(t, s, pool, 100)
 	gputest.Sync(t, s)
@@ -176,11 +177,11 @@ func TestGPUPoolInACapture(t *testing.T) {
 		assert.NoError(t, result.CopyFrom(s, scratch))
 		assert.NoError(t, errors.Join(scratch.Close(), pinned.Close(), earlier.Close()))
 	})
-	assert.Equal(t, int32(7), gputest.Download(t, s, result)[99])
+	assert.Equal(t, int32(7), coretest.Download(t, s, result)[99])
 }
 
 func TestGPUPoolsLeaveAStrictCaptureAlone(t *testing.T) {
-	s, capturing := gputest.Stream(t), gputest.Stream(t)
+	s, capturing := coretest.Stream(t), coretest.Stream(t)
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	require.NoError(t, cuda.CtxPushCurrent(s.Context().Handle()))
@@ -196,7 +197,7 @@ func TestGPUPoolsLeaveAStrictCaptureAlone(t *testing.T) {
 }
 
 func TestGPUPin(t *testing.T) {
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	increment := incrementer(t, s)
 	all := ramp(0, 300_000)
 	middle := all[1001:200_003] // both ends share a page with the rest
@@ -227,7 +228,7 @@ func TestPinOptions(t *testing.T) {
 		return
 	}
 	fake.SetAttribute(0, cuda.DeviceAttributeCanUseHostPointerForRegisteredMem, 0)
-	b := keep(memory.Pin(gputest.Stream(t), ramp(0, 10), &memory.PinOptions{ReadOnly: true}))(t)
+	b := keep(memory.Pin(coretest.Stream(t), ramp(0, 10), &memory.PinOptions{ReadOnly: true}))(t)
 	assert.Equal(t, []string{"size=40 flags=11"}, details("cuMemHostRegister"))
 	assert.Equal(t, core.HostMemory, b.Placement().Kind)
 }
@@ -239,7 +240,7 @@ func TestPoolArguments(t *testing.T) {
 	fake.SetAttribute(0, cuda.DeviceAttributeHostNUMAID, 1)
 	fake.SetAttribute(1, cuda.DeviceAttributeMemoryPoolsSupported, 0)
 	fake.SetAttribute(1, cuda.DeviceAttributeHostMemoryPoolsSupported, 0)
-	dev, s, second := gputest.Device(t), gputest.Stream(t), must(core.GetDevice(1))(t)
+	dev, s, second := coretest.Device(t), coretest.Stream(t), must(core.GetDevice(1))(t)
 
 	assert.ErrorIs(t, errOf(memory.NewDevicePool(nil, nil)), core.ErrClosed)
 	assert.ErrorIs(t, errOf(memory.NewPinnedPool(memory.NearDevice(nil), nil)), core.ErrClosed)
@@ -279,8 +280,8 @@ func TestBorrowedPoolKeepsAChosenThreshold(t *testing.T) {
 	if !onStandIn(t, standin.Options{}) {
 		return
 	}
-	require.NoError(t, must(memory.CurrentDevicePool(gputest.Device(t)))(t).SetReleaseThreshold(5))
-	assert.Equal(t, 5, must(must(memory.CurrentDevicePool(gputest.Device(t)))(t).ReleaseThreshold())(t))
+	require.NoError(t, must(memory.CurrentDevicePool(coretest.Device(t)))(t).SetReleaseThreshold(5))
+	assert.Equal(t, 5, must(must(memory.CurrentDevicePool(coretest.Device(t)))(t).ReleaseThreshold())(t))
 
 	fake.Fail("cuMemGetMemPool", cuda.ErrNotSupported)
 	assert.ErrorContains(t, errOf(memory.CurrentManagedPool(memory.OnHost())), "NewManagedPool")
@@ -306,7 +307,7 @@ func TestWithoutConcurrentManagedAccess(t *testing.T) {
 	fake.SetAttribute(0, cuda.DeviceAttributeConcurrentManagedAccess, 0)
 	var warnings []error
 	core.SetWarningHandler(func(err error) { warnings = append(warnings, err) })
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	b := alloc(t, s, memory.Managed(), 1)
 	alloc(t, s, memory.Managed(), 1)
 	require.Len(t, warnings, 1)
@@ -321,7 +322,7 @@ func TestCostOfAllocateAndClose(t *testing.T) {
 	if !onStandIn(t, standin.Options{}) {
 		return
 	}
-	s, pool := gputest.Stream(t), devicePool(t, false)
+	s, pool := coretest.Stream(t), devicePool(t, false)
 	fake.Forget()
 	assert.LessOrEqual(t, testing.AllocsPerRun(99, func() {
 		b, err := core.AllocFrom[byte](s, pool, 256)
@@ -333,7 +334,7 @@ func TestCostOfAllocateAndClose(t *testing.T) {
 }
 
 func BenchmarkGPUPoolAllocateAndClose(b *testing.B) {
-	s := gputest.Stream(b)
+	s := coretest.Stream(b)
 	for name, from := range map[string]core.MemoryResource{
 		"default": must(s.Device().MemoryResource())(b),
 		"own":     keep(memory.NewDevicePool(s.Device(), nil))(b),
@@ -355,7 +356,7 @@ func TestUnusedMemoryIsTrimmedUnlessAThresholdIsSet(t *testing.T) {
 		return
 	}
 	mempool.Interval = 2 * time.Millisecond
-	s, pool, kept := gputest.Stream(t), devicePool(t, false), devicePool(t, false)
+	s, pool, kept := coretest.Stream(t), devicePool(t, false), devicePool(t, false)
 	require.NoError(t, kept.SetReleaseThreshold(math.MaxInt))
 	cycle := func(p *memory.Pool, size int) { require.NoError(t, must(core.AllocFrom[byte](s, p, size))(t).Close()) }
 	trims := func() (details []string) {
@@ -364,7 +365,7 @@ func TestUnusedMemoryIsTrimmedUnlessAThresholdIsSet(t *testing.T) {
 		}
 		return details
 	}
-	gputest.Keep(core.AllocFrom[byte](s, pool, 100))(t)
+	coretest.Keep(core.AllocFrom[byte](s, pool, 100))(t)
 	cycle(kept, 7000)
 	cycle(pool, 5000)
 	require.Eventually(t, func() bool { return len(trims()) > 0 }, 10*time.Second, time.Millisecond)

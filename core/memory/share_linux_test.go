@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/memory"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
@@ -46,7 +47,7 @@ func TestGPUSharingControl(t *testing.T) {
 	var names struct {
 		Pointer, Event [64]byte
 	}
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	if parent, ok := asChild(t, "importer"); ok {
 		require.NoError(t, binary.Read(parent, binary.LittleEndian, &names))
 		require.NoError(t, s.Context().Do(func() error {
@@ -90,7 +91,7 @@ func TestGPUSharingControl(t *testing.T) {
 
 // shareBuffers has a child, and its own child, each increment part of a pool's buffer.
 func shareBuffers(t *testing.T, kind core.MemoryKind, newPool func() *memory.Pool) {
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	if parent, ok := asChild(t, "grandchild"); ok {
 		incrementer(t, s)(importInts(t, s, parent.receive()))
 		return
@@ -161,13 +162,13 @@ func TestGPUSharePinnedPool(t *testing.T) {
 }
 
 func TestGPUImportsAreCounted(t *testing.T) {
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	if parent, ok := asChild(t, "child"); ok {
 		d := parent.receive()
 		churn := func(rounds int) {
 			var importers sync.WaitGroup
 			for range 4 {
-				own := gputest.Stream(t)
+				own := coretest.Stream(t)
 				importers.Go(func() {
 					for range rounds {
 						b, err := memory.ImportBuffer[int32](own, d)
@@ -208,7 +209,7 @@ func TestGPUImportsAreCounted(t *testing.T) {
 
 // Each buffer here imports its pool, and destroys it when it is closed.
 func importAgain(t *testing.T, newPool func(*testing.T) *memory.Pool) {
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	if parent, ok := asChild(t, "child"); ok {
 		d, increment := parent.receive(), incrementer(t, s)
 		for range 3 {
@@ -245,7 +246,7 @@ func TestGPUImportADevicePoolAgain(t *testing.T) { importAgain(t, sharedDevicePo
 func TestGPUImportAPinnedPoolAgain(t *testing.T) { importAgain(t, sharedPinnedPool) }
 
 func TestGPUShareEvent(t *testing.T) {
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	if parent, ok := asChild(t, "child"); ok {
 		increment := incrementer(t, s)
 		b, d := importInts(t, s, parent.receive()), parent.receive()
@@ -292,7 +293,7 @@ func TestGPUShareEvent(t *testing.T) {
 }
 
 func shareVirtual(t *testing.T, raw cuda.MemLocation, at memory.Location, kind core.MemoryKind) {
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	if parent, ok := asChild(t, "child"); ok {
 		d := parent.receive()
 		chunks, offset := d.Chunks()
@@ -329,7 +330,7 @@ func TestGPUShareVirtual(t *testing.T) {
 }
 
 func TestGPUShareVirtualOnANode(t *testing.T) {
-	shareVirtual(t, rawNear(t), memory.NearDevice(gputest.Device(t)), core.PinnedMemory)
+	shareVirtual(t, rawNear(t), memory.NearDevice(coretest.Device(t)), core.PinnedMemory)
 }
 
 func TestGPUShareByFabric(t *testing.T) {
@@ -337,7 +338,7 @@ func TestGPUShareByFabric(t *testing.T) {
 		fake.SetAttribute(0, cuda.DeviceAttributeHandleTypeFabricSupported, 1)
 	}
 	needVirtual(t, rawDevice, cuda.MemHandleTypeFabric)
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	b := alloc(t, s, virtual(t, memory.VirtualOptions{Sharing: memory.ShareByFabric}), 1000)
 	setRamp(t, s, b, 8)
 	var d memory.Descriptor
@@ -348,7 +349,7 @@ func TestGPUShareByFabric(t *testing.T) {
 }
 
 func TestGPUImporterKilledMidway(t *testing.T) {
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	if parent, ok := asChild(t, "victim"); ok {
 		b, event, increment := importInts(t, s, parent.receive()), keep(memory.ImportEvent(parent.receive()))(t), incrementer(t, s)
 		for round := range 1_000_000 {
@@ -375,7 +376,7 @@ func TestGPUImporterKilledMidway(t *testing.T) {
 	victim.hear("working")
 	victim.kill()
 	assert.Equal(t, io.EOF, errOf(memory.Receive(victim.UnixConn)))
-	assert.Greater(t, gputest.Download(t, s, b)[0], int32(10))
+	assert.Greater(t, coretest.Download(t, s, b)[0], int32(10))
 	require.NoError(t, errors.Join(b.Close(), event.Close()))
 
 	b = alloc(t, s, pool, 100_000)
@@ -388,7 +389,7 @@ func TestGPUImporterKilledMidway(t *testing.T) {
 }
 
 func TestGPUVirtualMemoryOutlivesItsExporter(t *testing.T) {
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	if parent, ok := asChild(t, "exporter"); ok {
 		b := alloc(t, s, virtual(t, memory.VirtualOptions{Sharing: memory.ShareByFile}), 1000)
 		setRamp(t, s, b, 30)

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/memory"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/testing/apitest"
@@ -53,7 +54,7 @@ func TestMethodsOnClosedReceivers(t *testing.T) {
 	if !onStandIn(t, standin.Options{Devices: 2}) {
 		return
 	}
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	for _, shareable := range []bool{false, true} {
 		apitest.Check(t, func() *memory.Pool {
 			return must(memory.NewDevicePool(s.Device(), &memory.PoolOptions{Shareable: shareable}))(t)
@@ -144,7 +145,7 @@ func TestEachCallFailing(t *testing.T) {
 			if !onStandIn(t, standin.Options{}) {
 				return
 			}
-			op := prepare(t, gputest.Stream(t))
+			op := prepare(t, coretest.Stream(t))
 			require.NoError(t, op())
 			before := openFiles(t)
 			fake.FailEach(op)
@@ -157,7 +158,7 @@ func TestFailedFreesAreReported(t *testing.T) {
 	if !onStandIn(t, standin.Options{}) {
 		return
 	}
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	v := virtual(t, memory.VirtualOptions{})
 	shared := foreign(t, keep(memory.ExportBuffer(alloc(t, s, devicePool(t, true), 1)))(t))
 	for _, c := range []struct {
@@ -183,7 +184,7 @@ func TestFreesWaitForTheStream(t *testing.T) {
 	if !onStandIn(t, standin.Options{Latency: 2 * time.Millisecond}) {
 		return
 	}
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	pooled := alloc(t, s, devicePool(t, true), 10)
 	gputest.Sync(t, s)
 	d := keep(memory.ExportBuffer(pooled))(t)
@@ -202,7 +203,7 @@ func TestSharingAdvertisedAndRefused(t *testing.T) {
 	if !onStandIn(t, standin.Options{}) {
 		return
 	}
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	for _, call := range []string{"cuMemPoolCreate", "cuMemPoolExportToShareableHandle"} {
 		fake.Fail(call, cuda.ErrInvalidValue)
 		_, err := memory.NewDevicePool(s.Device(), &memory.PoolOptions{Shareable: true})
@@ -219,7 +220,7 @@ func TestImportingPools(t *testing.T) {
 	if !onStandIn(t, standin.Options{Devices: 3}) {
 		return
 	}
-	devices, s := must(core.Devices())(t), gputest.Stream(t)
+	devices, s := must(core.Devices())(t), coretest.Stream(t)
 	own := keep(memory.NewDevicePool(devices[1], &memory.PoolOptions{Shareable: true}))(t)
 	d := keep(memory.ExportPool(own))(t)
 	id, _ := own.ID()
@@ -254,7 +255,7 @@ func TestTooManyChunksToExport(t *testing.T) {
 	if !onStandIn(t, standin.Options{}) {
 		return
 	}
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	v := virtual(t, memory.VirtualOptions{Sharing: memory.ShareByFile, MinimumGranularity: true})
 	b := alloc(t, s, v, 0)
 	assert.Zero(t, importInts(t, s, keep(memory.ExportBuffer(b))(t)).Len())

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/memory"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
@@ -21,7 +22,7 @@ import (
 func accessAt(t *testing.T, device int32, ptr cuda.DevicePtr) cuda.MemAccessFlags {
 	t.Helper()
 	var flags uint64
-	require.NoError(t, must(gputest.Device(t).Context())(t).Do(func() error {
+	require.NoError(t, must(coretest.Device(t).Context())(t).Do(func() error {
 		return cuda.MemGetAccess(&flags, &cuda.MemLocation{Type: cuda.MemLocationTypeDevice, ID: device}, ptr)
 	}))
 	return cuda.MemAccessFlags(flags)
@@ -31,7 +32,7 @@ func TestGPUVirtual(t *testing.T) {
 	needVirtual(t, rawDevice, cuda.MemHandleTypeNone)
 	exercise(t, virtual(t, memory.VirtualOptions{}), core.DeviceMemory)
 
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	v := virtual(t, memory.VirtualOptions{Alignment: 256 * mib, MinimumGranularity: true})
 	b := alloc(t, s, v, 1)
 	assert.Zero(t, b.Ptr()%(256*mib))
@@ -45,7 +46,7 @@ func TestGPUVirtual(t *testing.T) {
 
 func TestGPUVirtualOnANode(t *testing.T) {
 	needVirtual(t, rawNear(t), cuda.MemHandleTypeNone)
-	exercise(t, virtual(t, memory.VirtualOptions{Location: memory.NearDevice(gputest.Device(t))}), core.PinnedMemory)
+	exercise(t, virtual(t, memory.VirtualOptions{Location: memory.NearDevice(coretest.Device(t))}), core.PinnedMemory)
 }
 
 func TestGPUVirtualOnTheHost(t *testing.T) {
@@ -56,7 +57,7 @@ func TestGPUVirtualOnTheHost(t *testing.T) {
 
 func TestGPUGrowInPlace(t *testing.T) {
 	needVirtual(t, rawDevice, cuda.MemHandleTypeNone)
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	increment := incrementer(t, s)
 	small := alloc(t, s, virtual(t, memory.VirtualOptions{}), 1000)
 	setRamp(t, s, small, 0)
@@ -79,7 +80,7 @@ func TestGPUGrowInPlace(t *testing.T) {
 
 func TestGPUOperationsSpanMappings(t *testing.T) {
 	needVirtual(t, rawDevice, cuda.MemHandleTypeNone)
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	grown := keep(memory.Grow(s, alloc(t, s, virtual(t, memory.VirtualOptions{}), 1), 3*mib, nil))(t)
 	b := must(grown.Slice(5, 3*mib))(t)
 	require.NoError(t, b.Fill(s, 7))
@@ -90,14 +91,14 @@ func TestGPUOperationsSpanMappings(t *testing.T) {
 	assertRamp(t, s, b, 1)
 	if fake == nil { // which would count the staging memory as a leak
 		require.NoError(t, b.CopyFromHost(s, ramp(2, b.Len())))
-		assert.True(t, slices.Equal(ramp(2, b.Len()), gputest.Download(t, s, b)))
+		assert.True(t, slices.Equal(ramp(2, b.Len()), coretest.Download(t, s, b)))
 	}
 }
 
 // Where the driver puts the further addresses is its own choice.
 func TestGPUGrowBeyondTheReservation(t *testing.T) {
 	needVirtual(t, rawDevice, cuda.MemHandleTypeNone)
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	increment := incrementer(t, s)
 	v := virtual(t, memory.VirtualOptions{Reserve: 1})
 	b := alloc(t, s, v, 1000)
@@ -119,7 +120,7 @@ func TestGrowAdjacentOrMoved(t *testing.T) {
 	if !onStandIn(t, standin.Options{Devices: 2}) {
 		return
 	}
-	s, peer := gputest.Stream(t), must(core.GetDevice(1))(t)
+	s, peer := coretest.Stream(t), must(core.GetDevice(1))(t)
 	v := virtual(t, memory.VirtualOptions{Reserve: 4 * mib, Access: map[*core.Device]memory.Access{peer: memory.ReadOnly}})
 	first := alloc(t, s, v, 10)
 	setRamp(t, s, first, 3)
@@ -141,7 +142,7 @@ func TestGrowFromManyGoroutines(t *testing.T) {
 	if !onStandIn(t, standin.Options{}) {
 		return
 	}
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	b := alloc(t, s, virtual(t, memory.VirtualOptions{Reserve: 8 * mib}), 10)
 	var growers sync.WaitGroup
 	for i := range 16 {
@@ -162,7 +163,7 @@ func TestVirtualArguments(t *testing.T) {
 		return
 	}
 	fake.SetPeers(0, 1, false)
-	dev, s, far := gputest.Device(t), gputest.Stream(t), must(core.GetDevice(1))(t)
+	dev, s, far := coretest.Device(t), coretest.Stream(t), must(core.GetDevice(1))(t)
 	type access = map[*core.Device]memory.Access
 	for want, options := range map[string]memory.VirtualOptions{
 		"power of two":         {Alignment: 3},
@@ -207,7 +208,7 @@ func TestVirtualRDMAAndAddress(t *testing.T) {
 		return
 	}
 	fake.SetAttribute(0, cuda.DeviceAttributeGPUDirectRDMAWithCUDAVMMSupported, 1)
-	s := gputest.Stream(t)
+	s := coretest.Stream(t)
 	wanted := alloc(t, s, virtual(t, memory.VirtualOptions{}), 1).Ptr() + 10<<30
 	b := alloc(t, s, virtual(t, memory.VirtualOptions{RDMA: true, Address: wanted}), 1)
 	assert.Equal(t, wanted, b.Ptr())

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/jit"
 	"github.com/purecuda/purecuda/core/profile"
 	"github.com/purecuda/purecuda/cuda"
@@ -45,11 +46,11 @@ type spinner struct{ *core.Kernel }
 
 func newSpinner(t *testing.T) (spinner, *core.Stream) {
 	t.Helper()
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	if _, err := loader.Open(loader.CUPTI); errors.Is(err, loader.ErrNotFound) {
 		testenv.Missing(t, "%v", err)
 	}
-	return spinner{gputest.Kernel(t, spinSource, "spin")}, stream
+	return spinner{coretest.Kernel(t, spinSource, "spin")}, stream
 }
 
 func (s spinner) spin(stream *core.Stream, d time.Duration) error {
@@ -89,7 +90,7 @@ func TestGPUHundredGoroutines(t *testing.T) {
 	s, _ := newSpinner(t)
 	streams := make([]*core.Stream, 100)
 	for i := range streams {
-		streams[i] = gputest.Stream(t)
+		streams[i] = coretest.Stream(t)
 	}
 	each := func(i int) time.Duration { return time.Duration(20+i) * 100 * time.Microsecond }
 	p := record(t, nil, func() {
@@ -126,12 +127,12 @@ func replayTwice(exec *graph.Exec, stream *core.Stream) error {
 
 func TestGPUGraph(t *testing.T) {
 	s, stream := newSpinner(t)
-	x := gputest.Keep(core.Alloc[int32](stream, 1<<20))(t)
+	x := coretest.Keep(core.Alloc[int32](stream, 1<<20))(t)
 	instantiate := func() *graph.Exec {
-		g := gputest.Keep(graph.Capture(stream, func(*graph.Builder) error {
+		g := coretest.Keep(graph.Capture(stream, func(*graph.Builder) error {
 			return errors.Join(s.short(stream), s.short(stream), x.Fill(stream, 0), s.short(stream))
 		}, nil))(t)
-		return gputest.Keep(g.Instantiate(nil))(t)
+		return coretest.Keep(g.Instantiate(nil))(t)
 	}
 	before, during := instantiate(), (*graph.Exec)(nil)
 	require.NoError(t, before.Launch(stream))
@@ -157,7 +158,7 @@ func transfer(stream *core.Stream, x, y *core.Buffer[byte], host []byte) error {
 func TestGPUCopiesAndFills(t *testing.T) {
 	_, stream := newSpinner(t)
 	for _, size := range []int{4 << 10, 32 << 20} { // other goroutines copy the pieces of the larger
-		x, y := gputest.Keep(core.Alloc[byte](stream, size))(t), gputest.Keep(core.Alloc[byte](stream, size))(t)
+		x, y := coretest.Keep(core.Alloc[byte](stream, size))(t), coretest.Keep(core.Alloc[byte](stream, size))(t)
 		p := record(t, nil, func() { require.NoError(t, transfer(stream, x, y, make([]byte, size))) })
 		t.Log(output(t, p.WriteSummary))
 		for _, name := range []string{"fill", "copy host to device", "copy within device", "copy device to host"} {
@@ -169,7 +170,7 @@ func TestGPUCopiesAndFills(t *testing.T) {
 func TestGPUOtherCode(t *testing.T) {
 	_, stream := newSpinner(t)
 	const n = 256
-	x, y := gputest.Keep(core.Alloc[float32](stream, n*n))(t), gputest.Keep(core.Alloc[float32](stream, n*n))(t)
+	x, y := coretest.Keep(core.Alloc[float32](stream, n*n))(t), coretest.Keep(core.Alloc[float32](stream, n*n))(t)
 	var handle cublas.Handle
 	err := stream.Context().Do(func() error { return cublas.Create(&handle) })
 	if errors.Is(err, loader.ErrNotFound) {
@@ -205,8 +206,8 @@ func TestGPUOtherCode(t *testing.T) {
 
 func TestGPUWaits(t *testing.T) {
 	s, first := newSpinner(t)
-	x := gputest.Keep(core.Alloc[int32](first, 256))(t)
-	for _, second := range []*core.Stream{gputest.Stream(t), first.Context().LegacyStream()} {
+	x := coretest.Keep(core.Alloc[int32](first, 256))(t)
+	for _, second := range []*core.Stream{coretest.Stream(t), first.Context().LegacyStream()} {
 		p := record(t, nil, func() {
 			require.NoError(t, s.Launch(first, core.Grid1D(1, 1), int64(50*time.Millisecond), x))
 			require.NoError(t, s.Launch(second, core.Grid1D(1, 1), int64(time.Millisecond), x.ReadOnly()))
@@ -254,7 +255,7 @@ func TestGPUMillionLaunches(t *testing.T) {
 
 func TestGPUStopLeavesUnfinishedWork(t *testing.T) {
 	s, stream := newSpinner(t)
-	busy, done := gputest.Stream(t), gputest.Keep(gputest.Device(t).NewEvent(nil))(t)
+	busy, done := coretest.Stream(t), coretest.Keep(coretest.Device(t).NewEvent(nil))(t)
 	p := record(t, nil, func() {
 		require.NoError(t, errors.Join(s.short(stream), s.spin(busy, 2*time.Second), busy.Record(done), s.long(stream)))
 		gputest.Sync(t, stream)
@@ -271,9 +272,9 @@ func TestGPUStopLeavesUnfinishedWork(t *testing.T) {
 
 func TestGPUStartAndStopInCapture(t *testing.T) {
 	s, stream := newSpinner(t)
-	other := gputest.Stream(t)
+	other := coretest.Stream(t)
 	for _, mode := range []graph.Mode{graph.Global, graph.Relaxed} {
-		g := gputest.Keep(graph.Capture(stream, func(*graph.Builder) error {
+		g := coretest.Keep(graph.Capture(stream, func(*graph.Builder) error {
 			err := s.short(stream)
 			p := record(t, nil, func() {
 				require.NoError(t, errors.Join(s.short(stream), s.long(other)))
@@ -282,7 +283,7 @@ func TestGPUStartAndStopInCapture(t *testing.T) {
 			assert.EqualValues(t, 1, under(p, "spinner.spin", "spin").Count)
 			return errors.Join(err, s.short(stream))
 		}, &graph.CaptureOptions{Mode: mode}))(t)
-		exec := gputest.Keep(g.Instantiate(nil))(t)
+		exec := coretest.Keep(g.Instantiate(nil))(t)
 		p := record(t, nil, func() {
 			require.NoError(t, replayOnce(exec, stream))
 			gputest.Sync(t, stream)
@@ -298,7 +299,7 @@ func TestGPUStartAndStopUnderLoad(t *testing.T) {
 	defer all.Wait()
 	defer cancel()
 	for range 8 {
-		stream := gputest.Stream(t)
+		stream := coretest.Stream(t)
 		all.Go(func() {
 			for ctx.Err() == nil && assert.NoError(t, errors.Join(s.spin(stream, 20*time.Microsecond), stream.Sync(t.Context()))) {
 				runtime.Gosched()
@@ -320,7 +321,7 @@ func TestGPUStopAfterFault(t *testing.T) {
 	if !testenv.Isolate(t) {
 		return
 	}
-	stream, err := gputest.Device(t).NewStream(nil)
+	stream, err := coretest.Device(t).NewStream(nil)
 	require.NoError(t, err)
 	defer stream.Close()
 	lib, err := jit.Build(t.Context(), stream.Device(), spinSource, nil)

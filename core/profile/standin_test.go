@@ -23,6 +23,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/memory"
 	"github.com/purecuda/purecuda/core/profile"
 	"github.com/purecuda/purecuda/core/texture"
@@ -54,7 +55,7 @@ func newRig(t *testing.T) *rig {
 	if d == nil {
 		return nil
 	}
-	return &rig{Driver: d, t: t, stream: gputest.Stream(t)}
+	return &rig{Driver: d, t: t, stream: coretest.Stream(t)}
 }
 
 //go:uintptrescapes
@@ -171,8 +172,8 @@ func TestWaitsNameTheirBuffer(t *testing.T) {
 	if r == nil {
 		return
 	}
-	other := gputest.Stream(t)
-	x, y := gputest.Keep(core.Alloc[byte](r.stream, 4096))(t), gputest.Keep(core.Alloc[byte](other, 64))(t)
+	other := coretest.Stream(t)
+	x, y := coretest.Keep(core.Alloc[byte](r.stream, 4096))(t), coretest.Keep(core.Alloc[byte](other, 64))(t)
 	half, err := x.Slice(2048, 4096)
 	require.NoError(t, err)
 	r.PauseAll()
@@ -299,7 +300,7 @@ func TestStartNamesWhatIsMissing(t *testing.T) {
 		_, err := profile.Start(nil)
 		assert.ErrorIs(t, err, loader.ErrNotFound)
 		assert.ErrorContains(t, err, "cupti")
-		gputest.Sync(t, gputest.Stream(t))
+		gputest.Sync(t, coretest.Stream(t))
 	})
 	t.Run("driver", func(t *testing.T) {
 		_, want := core.Devices()
@@ -320,7 +321,7 @@ func TestOneOfManyStartsWins(t *testing.T) {
 	if r == nil {
 		return
 	}
-	x := gputest.Keep(core.Alloc[int32](r.stream, 1))(t)
+	x := coretest.Keep(core.Alloc[int32](r.stream, 1))(t)
 	for range 20 {
 		var all sync.WaitGroup
 		var winner atomic.Pointer[profile.Recording]
@@ -388,7 +389,7 @@ func TestWriteMemory(t *testing.T) {
 	if standin.Start(t, standin.Options{}) == nil {
 		return
 	}
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	held := func() map[string][]int64 {
 		byCall := map[string][]int64{}
 		for _, s := range parsePprof(t, output(t, profile.WriteMemory)).Sample {
@@ -399,13 +400,13 @@ func TestWriteMemory(t *testing.T) {
 	}
 	var x *core.Buffer[int32]
 	for range 3 {
-		x = gputest.Keep(core.Alloc[int32](stream, 100))(t)
+		x = coretest.Keep(core.Alloc[int32](stream, 100))(t)
 	}
-	gputest.Keep(x.Retain())(t)
-	gputest.Keep(core.Borrow[int32](x.Ptr(), 100, nil))(t)
-	pinned := gputest.Keep(core.AllocFrom[byte](stream, memory.Pinned(), 50))(t)
-	gputest.Keep(texture.NewArray[float32](stream.Context(), texture.Shape{Width: 8, Height: 4}, nil))(t)
-	gputest.Keep(texture.NewMipmap[uint8](stream.Context(), texture.Shape{Width: 4, Height: 4}, 2, nil))(t)
+	coretest.Keep(x.Retain())(t)
+	coretest.Keep(core.Borrow[int32](x.Ptr(), 100, nil))(t)
+	pinned := coretest.Keep(core.AllocFrom[byte](stream, memory.Pinned(), 50))(t)
+	coretest.Keep(texture.NewArray[float32](stream.Context(), texture.Shape{Width: 8, Height: 4}, nil))(t)
+	coretest.Keep(texture.NewMipmap[uint8](stream.Context(), texture.Shape{Width: 4, Height: 4}, 2, nil))(t)
 	assert.Equal(t, map[string][]int64{
 		"device core.Alloc[...]":        {3, 0, 1200},
 		"pinned core.AllocFrom[...]":    {1, 50, 0},

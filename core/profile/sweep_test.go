@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/profile"
 	"github.com/purecuda/purecuda/internal/testing/apitest"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 )
 
 func TestEveryDriverCallFails(t *testing.T) {
@@ -18,7 +18,7 @@ func TestEveryDriverCallFails(t *testing.T) {
 	if r == nil {
 		return
 	}
-	x, other := gputest.Keep(core.Alloc[int32](r.stream, 1))(t), gputest.Stream(t)
+	x, other := coretest.Keep(core.Alloc[int32](r.stream, 1))(t), coretest.Stream(t)
 	r.FailEach(func() error {
 		defer func() { assert.Zero(t, r.fake("attached")) }()
 		recording, err := profile.Start(nil)
@@ -36,11 +36,11 @@ func TestClosingArgumentsWhileRecording(t *testing.T) {
 	if r == nil {
 		return
 	}
-	buffer := func() *core.Buffer[int32] { return gputest.Keep(core.Alloc[int32](r.stream, 1))(t) }
-	x, other := buffer(), gputest.Stream(t)
+	buffer := func() *core.Buffer[int32] { return coretest.Keep(core.Alloc[int32](r.stream, 1))(t) }
+	x, other := buffer(), coretest.Stream(t)
 	p := record(t, nil, func() {
 		apitest.CheckArgument(t, "Fill", buffer, func(b *core.Buffer[int32]) error { return b.Fill(other, 1) })
-		apitest.CheckArgument(t, "Fill", func() *core.Stream { return gputest.Stream(t) }, func(s *core.Stream) error { return x.Fill(s, 1) })
+		apitest.CheckArgument(t, "Fill", func() *core.Stream { return coretest.Stream(t) }, func(s *core.Stream) error { return x.Fill(s, 1) })
 	})
 	writers := []string{"WritePprof", "WriteSummary", "WriteTrace"} // the zero Profile is an empty one
 	apitest.Check(t, func() *profile.Profile { return p }, apitest.Options{Args: []any{io.Discard}, Succeeds: writers})

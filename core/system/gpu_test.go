@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/system"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
@@ -34,8 +35,8 @@ func firstGPU(t testing.TB) *system.Device {
 // useGPU gives the process a context on the test device.
 func useGPU(t *testing.T) *system.Device {
 	t.Helper()
-	gputest.Stream(t)
-	d, err := system.FromCUDA(gputest.Device(t))
+	coretest.Stream(t)
+	d, err := system.FromCUDA(coretest.Device(t))
 	require.NoError(t, err)
 	return d
 }
@@ -60,7 +61,7 @@ func TestGPUMetricsDoNotAllocate(t *testing.T) {
 }
 
 func TestGPUPairsWithCUDA(t *testing.T) {
-	want := gputest.Device(t)
+	want := coretest.Device(t)
 	d, err := system.FromCUDA(want)
 	require.NoError(t, err)
 	got, err := d.CUDADevice()
@@ -89,7 +90,7 @@ func TestGPUHiddenFromCUDAIsStillListed(t *testing.T) {
 func TestGPUListsThisProcess(t *testing.T) {
 	d := useGPU(t)
 	const size = 64 << 20
-	buffer, err := core.Alloc[byte](gputest.Stream(t), size)
+	buffer, err := core.Alloc[byte](coretest.Stream(t), size)
 	require.NoError(t, err)
 	defer buffer.Close()
 

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/tensor"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 )
 
 func TestArrayInterfaceBothWays(t *testing.T) {
@@ -20,7 +20,7 @@ func TestArrayInterfaceBothWays(t *testing.T) {
 	assert.JSONEq(t, fmt.Sprintf(`{"version":3,"shape":[2,2],"strides":[16,-8],"typestr":"<i4","data":[%d,true],"stream":null}`, v.Ptr()), string(text))
 	var a tensor.ArrayInterface
 	require.NoError(t, json.Unmarshal(text, &a))
-	back := gputest.Keep(tensor.FromArrayInterface(a, onHost))(t)
+	back := coretest.Keep(tensor.FromArrayInterface(a, onHost))(t)
 	assert.Equal(t, v.Layout(), back.Layout())
 	assert.Equal(t, []int32{3, 1, 7, 5}, read[int32](t, nil, back))
 
@@ -34,7 +34,7 @@ func TestArrayInterfaceBothWays(t *testing.T) {
 		a := must(must(base.Reinterpret(dtype)).ArrayInterface(nil))
 		assert.Equal(t, name, a.TypeStr)
 		assert.Nil(t, a.Strides)
-		assert.Equal(t, dtype, gputest.Keep(tensor.FromArrayInterface(a, onHost))(t).DType())
+		assert.Equal(t, dtype, coretest.Keep(tensor.FromArrayInterface(a, onHost))(t).DType())
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/memory"
 	"github.com/purecuda/purecuda/core/tensor"
 	"github.com/purecuda/purecuda/cuda"
@@ -75,13 +76,13 @@ func checkCopies(t *testing.T, stream *core.Stream, flat *tensor.View, rounds in
 }
 
 func checkEveryKind(t *testing.T, rounds int) {
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	for _, kind := range cudaKinds {
 		t.Run(kind.String(), func(t *testing.T) {
 			checkCopies(t, stream, must(tensor.Of(allocate[int32](t, stream, kind, flatLen))), rounds)
 		})
 	}
-	bytes := must(tensor.Of(gputest.Keep(core.Upload(stream, count[uint8](15)))(t), 3, 5))
+	bytes := must(tensor.Of(coretest.Keep(core.Upload(stream, count[uint8](15)))(t), 3, 5))
 	require.NoError(t, tensor.CopyFromHost(stream, must(bytes.Index(1, 3)), []uint8{100, 101, 102}))
 	triples := must(must(must(bytes.Reshape(5, 3)).Reinterpret(tensor.Opaque(3))).Step(0, -2))
 	assert.Equal(t, [][3]uint8{{12, 102, 14}, {6, 7, 101}, {0, 1, 2}}, read[[3]uint8](t, stream, triples))
@@ -103,7 +104,7 @@ func TestCopiesRespectThePitchLimit(t *testing.T) {
 		return
 	}
 	d.SetAttribute(0, cuda.DeviceAttributeMaxPitch, 16)
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	checkCopy(t, stream, deviceView(t, stream, 100), tensor.Layout{Shape: []int{3, 6}, Strides: []int{20, 1}})
 	assert.Equal(t, 3*2, d.Count("cuMemcpy2DAsync"))
 }
@@ -113,7 +114,7 @@ func TestCopiesTakeFewCalls(t *testing.T) {
 	if d == nil {
 		return
 	}
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	base := deviceView(t, stream, 100, 3, 50)
 	calls := func(v *tensor.View, err error) int {
 		d.Forget()
@@ -130,9 +131,9 @@ func TestBytewiseWorkRefusesViewsThatItWouldDamage(t *testing.T) {
 	if standin.Start(t, standin.Options{}) == nil {
 		return
 	}
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	dense, other := deviceView(t, stream, 4, 4), deviceView(t, stream, 4, 4)
-	g := gputest.Keep(graph.New(stream.Device()))(t)
+	g := coretest.Keep(graph.New(stream.Device()))(t)
 	batch := func(dst, src core.Memory) error {
 		return memory.CopyBatch(stream, []memory.Transfer{{Dst: dst, Src: src}}, nil)
 	}
@@ -152,7 +153,7 @@ func TestCopiesWaitForTheStream(t *testing.T) {
 	if standin.Start(t, standin.Options{Latency: 5 * time.Millisecond}) == nil {
 		return
 	}
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	for _, kind := range cudaKinds {
 		buffer := allocate[int32](t, stream, kind, flatLen)
 		require.NoError(t, buffer.Fill(stream, 7))
@@ -161,7 +162,7 @@ func TestCopiesWaitForTheStream(t *testing.T) {
 }
 
 func checkCancelledCopies(t *testing.T, pause func(testing.TB, *core.Stream) (resume func())) {
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	for _, kind := range cudaKinds {
 		buffer := allocate[int32](t, stream, kind, flatLen)
 		require.NoError(t, buffer.Fill(stream, 7))
@@ -208,7 +209,7 @@ func TestCopyFailures(t *testing.T) {
 	if d == nil {
 		return
 	}
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	v := must(must(deviceView(t, stream, 3, 3, 20000).Step(2, 9000)).Step(0, 2))
 	elements := make([]int32, v.Len())
 	assert.ErrorIs(t, tensor.CopyToHost(nil, elements, v), core.ErrClosed)

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/tensor"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/ffi"
@@ -172,20 +173,20 @@ func FuzzDLTensor(f *testing.F) {
 }
 
 func checkKinds(t *testing.T) {
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	for i, want := range []tensor.DLDeviceType{tensor.DLCUDA, tensor.DLCUDAHost, tensor.DLCUDAManaged} {
 		v := must(tensor.Of(allocate[int32](t, stream, cudaKinds[i], 6), 2, 3))
 		require.NoError(t, tensor.CopyFromHost(stream, v, count[int32](6)))
 		m := must(must(v.Permute(1, 0)).ToDLPack(nil))
 		assert.Equal(t, tensor.DLDevice{Type: want}, m.Tensor.Device)
-		back := gputest.Keep(tensor.FromDLPack(m, nil))(t)
+		back := coretest.Keep(tensor.FromDLPack(m, nil))(t)
 		assert.Equal(t, v.Placement(), back.Placement())
 		assert.Equal(t, []int32{0, 3, 1, 4, 2, 5}, read[int32](t, stream, back))
 
-		empty := gputest.Keep(tensor.FromDLPack(must(must(v.Slice(0, 0, 0)).ToDLPack(nil)), nil))(t)
+		empty := coretest.Keep(tensor.FromDLPack(must(must(v.Slice(0, 0, 0)).ToDLPack(nil)), nil))(t)
 		assert.Equal(t, v.Placement(), empty.Placement())
 
-		described := gputest.Keep(tensor.FromArrayInterface(must(v.ArrayInterface(stream)), nil))(t)
+		described := coretest.Keep(tensor.FromArrayInterface(must(v.ArrayInterface(stream)), nil))(t)
 		assert.Equal(t, v.Placement(), described.Placement())
 		assert.Equal(t, count[int32](6), read[int32](t, stream, described))
 	}
@@ -210,16 +211,16 @@ func TestMemoryKinds(t *testing.T) {
 	}
 	checkKinds(t)
 	second := must(core.GetDevice(1))
-	m := must(deviceView(t, gputest.Keep(second.NewStream(nil))(t), 4).ToDLPack(nil))
+	m := must(deviceView(t, coretest.Keep(second.NewStream(nil))(t), 4).ToDLPack(nil))
 	assert.Equal(t, tensor.DLDevice{Type: tensor.DLCUDA, ID: 1}, m.Tensor.Device)
-	assert.Same(t, second, gputest.Keep(tensor.FromDLPack(m, nil))(t).Placement().Device)
+	assert.Same(t, second, coretest.Keep(tensor.FromDLPack(m, nil))(t).Placement().Device)
 }
 
 // checkOrder takes a function that holds up a stream until its result is called.
 func checkOrder(t *testing.T, pause func(*core.Stream) (resume func())) {
-	producer, consumer := gputest.Stream(t), gputest.Stream(t)
+	producer, consumer := coretest.Stream(t), coretest.Stream(t)
 	streams := &tensor.Streams{Producer: producer, Consumer: consumer}
-	buffer := gputest.Keep(core.Alloc[int32](producer, 4))(t)
+	buffer := coretest.Keep(core.Alloc[int32](producer, 4))(t)
 	require.NoError(t, buffer.Fill(producer, 0))
 	gputest.Sync(t, producer)
 
@@ -245,7 +246,7 @@ func checkOrder(t *testing.T, pause func(*core.Stream) (resume func())) {
 		ending.Go(end)
 		released.stayZero(t)
 		resume()
-		assert.Equal(t, []int32{value, value, value, value}, gputest.Download(t, consumer, buffer), name)
+		assert.Equal(t, []int32{value, value, value, value}, coretest.Download(t, consumer, buffer), name)
 		ending.Wait()
 		released.becomeOne(t)
 	}
@@ -273,11 +274,11 @@ func checkOrder(t *testing.T, pause func(*core.Stream) (resume func())) {
 	gputest.Sync(t, consumer)
 	resume = pause(producer)
 	require.NoError(t, producer.Do(func(s cuda.Stream) error { return cuda.MemsetD32Async(buffer.Ptr(), 3, 4, s) }))
-	imported, third := gputest.Keep(tensor.FromDLPack(exported, streams))(t), gputest.Stream(t)
-	result := gputest.Keep(core.Alloc[int32](third, 4))(t)
+	imported, third := coretest.Keep(tensor.FromDLPack(exported, streams))(t), coretest.Stream(t)
+	result := coretest.Keep(core.Alloc[int32](third, 4))(t)
 	require.NoError(t, result.AsBytes().CopyFrom(third, imported.AsBytes()))
 	resume()
-	assert.Equal(t, []int32{3, 3, 3, 3}, gputest.Download(t, third, result))
+	assert.Equal(t, []int32{3, 3, 3, 3}, coretest.Download(t, third, result))
 
 	// The deleter runs on another thread than the one whose stream has the work.
 	perThread := must(tensor.BorrowStream(producer.Device(), cuda.StreamPerThread))
@@ -285,7 +286,7 @@ func checkOrder(t *testing.T, pause func(*core.Stream) (resume func())) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	exported = must(v.ToDLPack(&tensor.Streams{Consumer: perThread}))
-	gate := gputest.Keep(producer.Device().NewEvent(nil))(t)
+	gate := coretest.Keep(producer.Device().NewEvent(nil))(t)
 	resume = pause(producer)
 	require.NoError(t, producer.Record(gate))
 	require.NoError(t, perThread.Context().Do(func() error { return cuda.StreamWaitEvent(cuda.StreamPerThread, gate.Handle(), 0) }))
@@ -309,9 +310,9 @@ func TestStreamsAreOrdered(t *testing.T) {
 		d.Pause(s.Handle())
 		return func() { d.Resume(s.Handle()) }
 	})
-	dev := gputest.Device(t)
+	dev := coretest.Device(t)
 	for number, want := range []cuda.Stream{cuda.StreamLegacy, cuda.StreamLegacy, cuda.StreamPerThread} {
-		assert.Equal(t, want, gputest.Keep(tensor.BorrowStream(dev, cuda.Stream(number)))(t).Handle())
+		assert.Equal(t, want, coretest.Keep(tensor.BorrowStream(dev, cuda.Stream(number)))(t).Handle())
 	}
 }
 
@@ -321,7 +322,7 @@ func TestDeleterInAForeignHostFunction(t *testing.T) {
 	if d == nil {
 		return
 	}
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	buffer := must(core.Alloc[int32](stream, 4))
 	m := must(must(tensor.Of(buffer)).ToDLPack(&tensor.Streams{Consumer: stream}))
 	require.NoError(t, buffer.Close())
@@ -335,7 +336,7 @@ func TestImportFailuresDeleteOnce(t *testing.T) {
 	if d == nil {
 		return
 	}
-	streams := &tensor.Streams{Producer: gputest.Stream(t), Consumer: gputest.Stream(t)}
+	streams := &tensor.Streams{Producer: coretest.Stream(t), Consumer: coretest.Stream(t)}
 	source := deviceView(t, streams.Producer, 4)
 	d.FailEach(func() error {
 		m, deleted := produced(source)
@@ -348,7 +349,7 @@ func TestImportFailuresDeleteOnce(t *testing.T) {
 
 func TestExchangeTable(t *testing.T) {
 	api, cpu := tensor.ExchangeAPI(), tensor.DLDevice{Type: tensor.DLCPU}
-	v := gputest.Keep(tensor.FromDLPack(must(api.Allocate(cpu, tensor.Float64, 2, 3)), nil))(t)
+	v := coretest.Keep(tensor.FromDLPack(must(api.Allocate(cpu, tensor.Float64, 2, 3)), nil))(t)
 	assert.Equal(t, "[2 3]float64 with strides [3 1] in host memory", v.String())
 	require.NoError(t, tensor.CopyFromHost(nil, v, count[float64](6)))
 	assert.Equal(t, count[float64](6), read[float64](t, nil, v))
@@ -369,9 +370,9 @@ func TestExchangeTable(t *testing.T) {
 }
 
 func checkAllocator(t *testing.T) {
-	dev, api, device := gputest.Device(t), tensor.ExchangeAPI(), tensor.DLDevice{Type: tensor.DLCUDA}
-	stream := gputest.Keep(tensor.BorrowStream(dev, must(api.WorkStream(device))))(t)
-	v := gputest.Keep(tensor.FromDLPack(must(api.Allocate(device, tensor.Int32, 2, 3)), &tensor.Streams{Consumer: stream}))(t)
+	dev, api, device := coretest.Device(t), tensor.ExchangeAPI(), tensor.DLDevice{Type: tensor.DLCUDA}
+	stream := coretest.Keep(tensor.BorrowStream(dev, must(api.WorkStream(device))))(t)
+	v := coretest.Keep(tensor.FromDLPack(must(api.Allocate(device, tensor.Int32, 2, 3)), &tensor.Streams{Consumer: stream}))(t)
 	assert.Equal(t, core.Placement{Kind: core.DeviceMemory, Device: dev}, v.Placement())
 	require.NoError(t, tensor.CopyFromHost(stream, v, count[int32](6)))
 	assert.Equal(t, count[int32](6), read[int32](t, stream, v))

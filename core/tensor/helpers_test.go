@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/tensor"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/life"
@@ -45,13 +46,13 @@ func hostView(t testing.TB, shape ...int) *tensor.View {
 	for _, extent := range shape {
 		n *= extent
 	}
-	return gputest.Keep(tensor.FromSlice(count[int32](n), shape...))(t)
+	return coretest.Keep(tensor.FromSlice(count[int32](n), shape...))(t)
 }
 
 // deviceView is hostView in the memory of the stream's device.
 func deviceView(t testing.TB, stream *core.Stream, shape ...int) *tensor.View {
 	t.Helper()
-	return must(tensor.Of(gputest.Keep(core.Upload(stream, read[int32](t, nil, hostView(t, shape...))))(t), shape...))
+	return must(tensor.Of(coretest.Keep(core.Upload(stream, read[int32](t, nil, hostView(t, shape...))))(t), shape...))
 }
 
 func read[T any](t testing.TB, stream *core.Stream, v *tensor.View) []T {
@@ -112,7 +113,7 @@ func watched(v *tensor.View) (*tensor.View, *releases) {
 func allocate[T any](t testing.TB, stream *core.Stream, kind core.MemoryKind, n int) *core.Buffer[T] {
 	t.Helper()
 	if kind == core.DeviceMemory {
-		return gputest.Keep(core.Alloc[T](stream, n))(t)
+		return coretest.Keep(core.Alloc[T](stream, n))(t)
 	}
 	size, in := uint64(n*tensor.DTypeOf[T]().Size()), stream.Context()
 	var ptr cuda.DevicePtr
@@ -127,7 +128,7 @@ func allocate[T any](t testing.TB, stream *core.Stream, kind core.MemoryKind, n 
 		return err
 	}))
 	owner := life.Untracked(func() error { return in.Do(free) })
-	return gputest.Keep(core.Borrow[T](ptr, n, &core.BorrowOptions{Owner: owner, Stream: stream}))(t)
+	return coretest.Keep(core.Borrow[T](ptr, n, &core.BorrowOptions{Owner: owner, Stream: stream}))(t)
 }
 
 var cudaKinds = []core.MemoryKind{core.DeviceMemory, core.PinnedMemory, core.ManagedMemory}

@@ -10,10 +10,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/tensor"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/testing/apitest"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 )
 
@@ -23,7 +23,7 @@ func TestMapsTellTheDriverInReverse(t *testing.T) {
 		return
 	}
 	d.SetAttribute(0, cuda.DeviceAttributeComputeCapabilityMajor, 10)
-	dev, stream := gputest.Device(t), gputest.Stream(t)
+	dev, stream := coretest.Device(t), coretest.Stream(t)
 	told := func(m *tensor.Map, err error) string {
 		require.NoError(t, must(m, err).Close())
 		defer d.Forget()
@@ -62,7 +62,7 @@ func TestMapRefusals(t *testing.T) {
 	}
 	d.SetPeers(0, 1, false)
 	d.SetAttribute(2, cuda.DeviceAttributeComputeCapabilityMajor, 8)
-	dev, stream := gputest.Device(t), gputest.Stream(t)
+	dev, stream := coretest.Device(t), coretest.Stream(t)
 	v, images := deviceView(t, stream, 8, 16), deviceView(t, stream, 2, 4, 4, 16)
 	tiled := func(v *tensor.View, box ...int) error { return errorOf(tensor.NewTiledMap(dev, v, box, nil)) }
 	with := func(o tensor.MapOptions) error { return errorOf(tensor.NewTiledMap(dev, v, []int{4, 16}, &o)) }
@@ -116,7 +116,7 @@ func TestMapKeepsItsMemory(t *testing.T) {
 	if d == nil {
 		return
 	}
-	stream, kernel := gputest.Stream(t), declared(t, 4, 128)
+	stream, kernel := coretest.Stream(t), declared(t, 4, 128)
 	first, firstReleased := watched(deviceView(t, stream, 8, 16))
 	second, secondReleased := watched(deviceView(t, stream, 8, 16))
 	firstAddress, secondAddress := first.Ptr(), second.Ptr()
@@ -154,12 +154,12 @@ func TestMapUnderFailuresAndRaces(t *testing.T) {
 	if d == nil {
 		return
 	}
-	dev, stream, kernel := gputest.Device(t), gputest.Stream(t), declared(t, 128)
+	dev, stream, kernel := coretest.Device(t), coretest.Stream(t), declared(t, 128)
 	v := deviceView(t, stream, 8, 16)
 	open := func() *tensor.Map { return must(tensor.NewTiledMap(dev, v, []int{4, 4}, nil)) }
 	apitest.Check(t, open, apitest.Options{Args: []any{v}})
 
-	m := gputest.Keep(open(), nil)(t)
+	m := coretest.Keep(open(), nil)(t)
 	var group sync.WaitGroup
 	for range 50 {
 		group.Go(func() {

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/tensor"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
@@ -44,7 +45,7 @@ func startPython(t *testing.T) *python.Interpreter {
 // startPeer returns nil in the parent of the process that has Python.
 func startPeer(t *testing.T, module, constructor string, onGPU bool) *peer {
 	if onGPU {
-		gputest.Device(t)
+		coretest.Device(t)
 	}
 	// Conda's PyTorch finds its libraries by a search path inside the python3 program.
 	folders := filepath.SplitList(os.Getenv("LD_LIBRARY_PATH"))
@@ -65,7 +66,7 @@ func startPeer(t *testing.T, module, constructor string, onGPU bool) *peer {
 		testenv.Unsupported(t, "%s was built without CUDA", module)
 	}
 	if onGPU {
-		p.stream = gputest.Stream(t)
+		p.stream = coretest.Stream(t)
 	}
 	return p
 }
@@ -118,19 +119,19 @@ func (p *peer) take(t *testing.T, wantVersioned bool) (*tensor.View, *releases) 
 	if versioned {
 		m := (*tensor.DLManagedTensorVersioned)(self)
 		deleted := countDeletes(self, &m.Deleter)
-		return gputest.Keep(tensor.FromDLPack(m, streams))(t), deleted
+		return coretest.Keep(tensor.FromDLPack(m, streams))(t), deleted
 	}
 	m := (*tensor.DLManagedTensor)(self)
 	deleted := countDeletes(self, &m.Deleter)
-	return gputest.Keep(tensor.FromLegacyDLPack(m, streams))(t), deleted
+	return coretest.Keep(tensor.FromLegacyDLPack(m, streams))(t), deleted
 }
 
 // matrix returns a 4 by 6 view of values where the peer's tensors are.
 func matrix[T any](t *testing.T, p *peer, values []T) *tensor.View {
 	if p.stream == nil {
-		return gputest.Keep(tensor.FromSlice(values, 4, 6))(t)
+		return coretest.Keep(tensor.FromSlice(values, 4, 6))(t)
 	}
-	return must(tensor.Of(gputest.Keep(core.Upload(p.stream, values))(t), 4, 6))
+	return must(tensor.Of(coretest.Keep(core.Upload(p.stream, values))(t), 4, 6))
 }
 
 // A cut is the same part of a 4 by 6 matrix b in Python and in Go.
@@ -262,7 +263,7 @@ func (p *peer) check(t *testing.T) {
 			options = onHost
 		}
 		a := eval[tensor.ArrayInterface](t, p, "getattr(x, peer.interface)")
-		share(t, p, gputest.Keep(tensor.FromArrayInterface(a, options))(t), cuts[1], same)
+		share(t, p, coretest.Keep(tensor.FromArrayInterface(a, options))(t), cuts[1], same)
 	})
 }
 
@@ -273,7 +274,7 @@ const slowSource = `extern "C" __global__ void slowFill(float *p, float value) {
 
 // checkOrder has a slow kernel write the elements just before they change hands.
 func (p *peer) checkOrder(t *testing.T) {
-	slow := gputest.Kernel(t, slowSource, "slowFill")
+	slow := coretest.Kernel(t, slowSource, "slowFill")
 	v := matrix(t, p, count[float32](24))
 	p.offer(t, v)
 	require.NoError(t, slow.Launch(p.stream, core.Grid1D(24, 24), v, float32(7)))
@@ -294,7 +295,7 @@ func (p *peer) checkTable(t *testing.T) {
 	}
 	api := (*tensor.DLPackExchangeAPI)(must(p.py.Capsule(table, "dlpack_exchange_api")))
 	device := matrix(t, p, count[float32](24)).DLDevice()
-	v := gputest.Keep(tensor.FromDLPack(must(api.Allocate(device, tensor.Float32, 2, 3)), &tensor.Streams{Consumer: p.stream}))(t)
+	v := coretest.Keep(tensor.FromDLPack(must(api.Allocate(device, tensor.Float32, 2, 3)), &tensor.Streams{Consumer: p.stream}))(t)
 	assert.Equal(t, device, v.DLDevice())
 	assert.Equal(t, []int{2, 3}, v.Shape())
 	p.sync(t)

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/jit"
 	"github.com/purecuda/purecuda/core/tensor"
 	"github.com/purecuda/purecuda/graph"
@@ -39,7 +40,7 @@ type loading struct {
 
 func newLoading(t *testing.T, name string) loading {
 	gputest.NeedCapability(t, 9, 0)
-	return loading{gputest.Stream(t), gputest.Kernel(t, tmaSource, name)}
+	return loading{coretest.Stream(t), coretest.Kernel(t, tmaSource, name)}
 }
 
 // floats returns a view on the device whose elements count up from first.
@@ -56,15 +57,15 @@ func (l loading) floats(t *testing.T, first float32, shape ...int) *tensor.View 
 // run returns the elements that each block of the grid loaded.
 func (l loading) run(t *testing.T, m *tensor.Map, grid core.Dim3, elements int, numbers ...int) []float32 {
 	t.Helper()
-	out := gputest.Keep(core.Alloc[float32](l.stream, grid.X*grid.Y*elements))(t)
-	late := gputest.Keep(core.Upload(l.stream, []int32{0}))(t)
+	out := coretest.Keep(core.Alloc[float32](l.stream, grid.X*grid.Y*elements))(t)
+	late := coretest.Keep(core.Upload(l.stream, []int32{0}))(t)
 	args := []any{int32(4 * elements), m, out, late}
 	for _, n := range numbers {
 		args = append(args, int32(n))
 	}
 	require.NoError(t, l.kernel.Launch(l.stream, core.LaunchConfig{Grid: grid, Block: core.Dim3{X: 64}}, args...))
-	assert.Zero(t, gputest.Download(t, l.stream, late)[0], "the expected bytes never arrived")
-	return gputest.Download(t, l.stream, out)
+	assert.Zero(t, coretest.Download(t, l.stream, late)[0], "the expected bytes never arrived")
+	return coretest.Download(t, l.stream, out)
 }
 
 // checkTiles loads all of the matrix v through m, and compares with a copy.
@@ -118,13 +119,13 @@ func TestGPUTiledMap(t *testing.T) {
 		{16, tensor.MapOptions{FlushToZero: true}},
 	} {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
-			m := gputest.Keep(tensor.NewTiledMap(l.stream.Device(), v, []int{16, c.width}, &c.options))(t)
+			m := coretest.Keep(tensor.NewTiledMap(l.stream.Device(), v, []int{16, c.width}, &c.options))(t)
 			l.checkTiles(t, m, v, 16, c.width, c.options)
 		})
 	}
 	t.Run("one row", func(t *testing.T) {
 		row := l.floats(t, 1, 1, 21)
-		l.checkTiles(t, gputest.Keep(tensor.NewTiledMap(l.stream.Device(), row, []int{1, 16}, nil))(t), row, 1, 16, tensor.MapOptions{})
+		l.checkTiles(t, coretest.Keep(tensor.NewTiledMap(l.stream.Device(), row, []int{1, 16}, nil))(t), row, 1, 16, tensor.MapOptions{})
 	})
 }
 
@@ -132,7 +133,7 @@ func TestGPUMapReplaceAddress(t *testing.T) {
 	l := newLoading(t, "tiles")
 	first, second := l.floats(t, 1, 16, 32), l.floats(t, 1000, 16, 32)
 	owner := must(first.AsBytes().Clone(l.stream))
-	m := gputest.Keep(tensor.NewTiledMap(l.stream.Device(), must(tensor.New(owner, first.Layout())), []int{8, 8}, nil))(t)
+	m := coretest.Keep(tensor.NewTiledMap(l.stream.Device(), must(tensor.New(owner, first.Layout())), []int{8, 8}, nil))(t)
 	require.NoError(t, owner.Close())
 	l.floats(t, -5000, 16, 32) // would take the memory, had it been freed
 	l.checkTiles(t, m, first, 8, 8, tensor.MapOptions{})
@@ -144,18 +145,18 @@ func TestGPUMapInAGraph(t *testing.T) {
 	l := newLoading(t, "tiles")
 	first, released := watched(l.floats(t, 1, 2, 4))
 	second := l.floats(t, 1000, 2, 4)
-	out, late := gputest.Keep(core.Alloc[float32](l.stream, 8))(t), gputest.Keep(core.Upload(l.stream, []int32{0}))(t)
-	m := gputest.Keep(tensor.NewTiledMap(l.stream.Device(), first, []int{2, 4}, nil))(t)
-	g := gputest.Keep(graph.Capture(l.stream, func(*graph.Builder) error {
+	out, late := coretest.Keep(core.Alloc[float32](l.stream, 8))(t), coretest.Keep(core.Upload(l.stream, []int32{0}))(t)
+	m := coretest.Keep(tensor.NewTiledMap(l.stream.Device(), first, []int{2, 4}, nil))(t)
+	g := coretest.Keep(graph.Capture(l.stream, func(*graph.Builder) error {
 		assert.ErrorIs(t, tensor.CopyFromHost(l.stream, must(second.Index(1, 0)), []float32{1, 2}), core.ErrCapturing)
 		return l.kernel.Launch(l.stream, core.Grid1D(32, 32), int32(32), m, out, late, int32(2), int32(4))
 	}, nil))(t)
 	require.NoError(t, errors.Join(first.Close(), m.ReplaceAddress(second), m.Close()))
 	released.stayZero(t)
 
-	exec := gputest.Keep(g.Instantiate(nil))(t)
+	exec := coretest.Keep(g.Instantiate(nil))(t)
 	require.NoError(t, exec.Launch(l.stream))
-	assert.Equal(t, []float32{1, 2, 3, 4, 5, 6, 7, 8}, gputest.Download(t, l.stream, out))
+	assert.Equal(t, []float32{1, 2, 3, 4, 5, 6, 7, 8}, coretest.Download(t, l.stream, out))
 	require.NoError(t, errors.Join(exec.Close(), g.Close()))
 	released.becomeOne(t)
 }
@@ -168,7 +169,7 @@ func TestGPUIm2ColMap(t *testing.T) {
 	)
 	l := newLoading(t, "columns")
 	v := l.floats(t, 1, batch, height, width, channels)
-	m := gputest.Keep(tensor.NewIm2ColMap(l.stream.Device(), v,
+	m := coretest.Keep(tensor.NewIm2ColMap(l.stream.Device(), v,
 		tensor.Im2Col{Lower: []int{-padH, -padW}, Upper: []int{padH - 2, padW - 2}, Channels: channels, Pixels: pixels}, nil))(t)
 	got := l.run(t, m, core.Dim3{X: batch * outH * outW / pixels, Y: 9}, pixels*channels, pixels, outH, outW, -padH, -padW)
 
@@ -188,7 +189,7 @@ func TestGPUIm2ColMap(t *testing.T) {
 // These are only encoded: the driver judges the arguments.
 func TestGPUDriverAcceptsMaps(t *testing.T) {
 	gputest.NeedCapability(t, 9, 0)
-	dev, stream := gputest.Device(t), gputest.Stream(t)
+	dev, stream := coretest.Device(t), coretest.Stream(t)
 	base := deviceView(t, stream, 2, 3, 4, 5, 8)
 	accepted := func(what string) func(*tensor.Map, error) {
 		return func(m *tensor.Map, err error) {

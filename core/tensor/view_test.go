@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/tensor"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/testing/apitest"
@@ -120,9 +121,9 @@ func FuzzLayout(f *testing.F) {
 func TestWrap(t *testing.T) {
 	base := hostView(t, 24)
 	backwards := tensor.Layout{DType: tensor.Int32, Shape: []int{3}, Strides: []int{-2}, Offset: -1}
-	v := gputest.Keep(tensor.Borrow(base.Ptr()+40, backwards, onHost))(t)
+	v := coretest.Keep(tensor.Borrow(base.Ptr()+40, backwards, onHost))(t)
 	assert.Equal(t, []int32{9, 7, 5}, read[int32](t, nil, v))
-	assert.Zero(t, gputest.Keep(tensor.Borrow(0, tensor.Layout{DType: tensor.Int32, Shape: []int{3, 0}}, onHost))(t).Len())
+	assert.Zero(t, coretest.Keep(tensor.Borrow(0, tensor.Layout{DType: tensor.Int32, Shape: []int{3, 0}}, onHost))(t).Len())
 
 	var owner releases
 	options := &core.BorrowOptions{Owner: &owner, Placement: base.Placement()}
@@ -198,7 +199,7 @@ func TestViewIsAPointerArgument(t *testing.T) {
 	if d == nil {
 		return
 	}
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	base := deviceView(t, stream, 4, 6)
 	require.NoError(t, declared(t, 8).Launch(stream, core.Grid1D(1, 1), must(base.Step(0, -1))))
 	assert.EqualValues(t, base.Ptr()+18*4, binary.LittleEndian.Uint64(d.Launches()[0].Args[0]))
@@ -206,13 +207,13 @@ func TestViewIsAPointerArgument(t *testing.T) {
 
 // declared returns a kernel for the stand-in with parameters of the given sizes.
 func declared(t *testing.T, sizes ...int) *core.Kernel {
-	lib := gputest.Keep(core.Load(must(core.NewObjectCode(standin.PTX(standin.Entry("k", sizes...))))))(t)
+	lib := coretest.Keep(core.Load(must(core.NewObjectCode(standin.PTX(standin.Entry("k", sizes...))))))(t)
 	return gputest.KernelOf(t, lib, "k")
 }
 
 func TestGPUViewAsArgument(t *testing.T) {
-	stream := gputest.Stream(t)
-	kernel := gputest.Kernel(t, `extern "C" __global__ void mark(int *p, long long down, long long across) {
+	stream := coretest.Stream(t)
+	kernel := coretest.Kernel(t, `extern "C" __global__ void mark(int *p, long long down, long long across) {
 		p[threadIdx.y * down + threadIdx.x * across] = -(int)(10 * threadIdx.y + threadIdx.x) - 1;
 	}`, "mark")
 	base := deviceView(t, stream, 3, 4)

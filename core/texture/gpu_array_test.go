@@ -10,20 +10,21 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/texture"
 	"github.com/purecuda/purecuda/graph"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
-func TestGPUCopies(t *testing.T) { checkCopies(t, gputest.Stream(t)) }
+func TestGPUCopies(t *testing.T) { checkCopies(t, coretest.Stream(t)) }
 
-func TestGPUHostBuffers(t *testing.T) { checkHostBuffers(t, gputest.Stream(t)) }
+func TestGPUHostBuffers(t *testing.T) { checkHostBuffers(t, coretest.Stream(t)) }
 
-func TestGPULevels(t *testing.T) { checkLevels(t, gputest.Stream(t)) }
+func TestGPULevels(t *testing.T) { checkLevels(t, coretest.Stream(t)) }
 
 func TestGPUOutOfMemory(t *testing.T) {
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	_, err := texture.NewArray[float32](stream.Context(), size(4096, 4096, 4096), &arrayOptions{Channels: 2})
 	assert.ErrorIs(t, err, core.ErrOutOfMemory)
 	assert.Equal(t, []float32{3}, contents(t, stream, filled(t, stream, size(1, 0, 0), nil, []float32{3})))
@@ -55,7 +56,7 @@ func (g gpu) checkSurface(array *texture.Array[uint32]) {
 	t.Helper()
 	data, rank := noise[uint32](array.Len()), len(picture{shape: array.Shape()}.extents())
 	require.NoError(t, array.CopyFromHost(g.stream, data))
-	surface := gputest.Keep(texture.NewSurface(array))(t)
+	surface := coretest.Keep(texture.NewSurface(array))(t)
 	require.NoError(t, g.kernel(fmt.Sprint("update", rank)).Launch(g.stream, eachElement(array.Shape()), surface))
 	assert.Equal(t, updated(data), contents(t, g.stream, array), array)
 }
@@ -63,10 +64,10 @@ func (g gpu) checkSurface(array *texture.Array[uint32]) {
 func TestGPUSurfaces(t *testing.T) {
 	g, writable := onGPU(t), &arrayOptions{Surface: true}
 	for _, s := range []shape{size(33, 0, 0), size(33, 9, 0), size(9, 5, 3)} {
-		g.checkSurface(gputest.Keep(texture.NewArray[uint32](g.stream.Context(), s, writable))(t))
+		g.checkSurface(coretest.Keep(texture.NewArray[uint32](g.stream.Context(), s, writable))(t))
 	}
-	mipmap := gputest.Keep(texture.NewMipmap[uint32](g.stream.Context(), size(32, 32, 0), 3, writable))(t)
-	g.checkSurface(gputest.Keep(mipmap.Level(2))(t))
+	mipmap := coretest.Keep(texture.NewMipmap[uint32](g.stream.Context(), size(32, 32, 0), 3, writable))(t)
+	g.checkSurface(coretest.Keep(mipmap.Level(2))(t))
 }
 
 func TestGPUGreenContext(t *testing.T) {
@@ -76,9 +77,9 @@ func TestGPUGreenContext(t *testing.T) {
 	require.NoError(t, err)
 	parts, _, err := all.Split(core.SMGroup{Count: all.MinGroup()})
 	require.NoError(t, err)
-	green := gputest.Keep(g.stream.Device().NewGreenContext(parts, nil))(t)
-	g.stream = gputest.Keep(green.NewStream(nil))(t)
-	g.checkSurface(gputest.Keep(texture.NewArray[uint32](green, size(8, 8, 0), &arrayOptions{Surface: true}))(t))
+	green := coretest.Keep(g.stream.Device().NewGreenContext(parts, nil))(t)
+	g.stream = coretest.Keep(green.NewStream(nil))(t)
+	g.checkSurface(coretest.Keep(texture.NewArray[uint32](green, size(8, 8, 0), &arrayOptions{Surface: true}))(t))
 }
 
 // pipeline copies a buffer to an array, updates that through a surface, and reads
@@ -94,11 +95,11 @@ var pipelineResult = []point{{5}, {17}}
 
 func (g gpu) pipeline() pipeline {
 	t, stream := g.t, g.stream
-	array := gputest.Keep(texture.NewArray[uint32](stream.Context(), size(3, 2, 0), &arrayOptions{Surface: true}))(t)
-	surface, tex := gputest.Keep(texture.NewSurface(array))(t), gputest.Keep(texture.New(array, nil))(t)
-	data := gputest.Keep(core.Upload(stream, []uint32{1, 2, 3, 4, 5, 6}))(t)
-	points := gputest.Keep(core.Upload(stream, []point{{1.5, 0.5}, {2.5, 1.5}}))(t)
-	out := gputest.Keep(core.Upload(stream, make([]point, 2)))(t)
+	array := coretest.Keep(texture.NewArray[uint32](stream.Context(), size(3, 2, 0), &arrayOptions{Surface: true}))(t)
+	surface, tex := coretest.Keep(texture.NewSurface(array))(t), coretest.Keep(texture.New(array, nil))(t)
+	data := coretest.Keep(core.Upload(stream, []uint32{1, 2, 3, 4, 5, 6}))(t)
+	points := coretest.Keep(core.Upload(stream, []point{{1.5, 0.5}, {2.5, 1.5}}))(t)
+	out := coretest.Keep(core.Upload(stream, make([]point, 2)))(t)
 	update, read := g.kernel("update2"), g.kernel("sample2unsigned")
 	gputest.Sync(t, stream)
 	return pipeline{out: out, submit: func() error {
@@ -122,22 +123,22 @@ func TestGPUCloseWhileQueued(t *testing.T) {
 	require.NoError(t, p.close())
 	testenv.AwaitBlocked(t)
 	resume()
-	assert.Equal(t, pipelineResult, gputest.Download(t, g.stream, p.out))
+	assert.Equal(t, pipelineResult, coretest.Download(t, g.stream, p.out))
 }
 
 func TestGPUCapture(t *testing.T) {
 	g := onGPU(t)
 	p := g.pipeline()
 	other := filled(t, g.stream, size(1, 0, 0), nil, []float32{1})
-	captured := gputest.Keep(graph.Capture(g.stream, func(*graph.Builder) error {
+	captured := coretest.Keep(graph.Capture(g.stream, func(*graph.Builder) error {
 		assert.ErrorIs(t, other.CopyFromHost(g.stream, []float32{2}), core.ErrCapturing)
 		assert.ErrorIs(t, other.CopyToHost(g.stream, make([]float32, 1)), core.ErrCapturing)
 		return errors.Join(p.submit(), p.close(), other.Close())
 	}, nil))(t)
-	exec := gputest.Keep(captured.Instantiate(nil))(t)
+	exec := coretest.Keep(captured.Instantiate(nil))(t)
 	require.NoError(t, captured.Close())
 	for range 2 {
 		require.NoError(t, errors.Join(p.out.Fill(g.stream, point{}), exec.Launch(g.stream)))
-		assert.Equal(t, pipelineResult, gputest.Download(t, g.stream, p.out))
+		assert.Equal(t, pipelineResult, coretest.Download(t, g.stream, p.out))
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/jit"
 	"github.com/purecuda/purecuda/core/texture"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
@@ -39,7 +40,7 @@ type gpu struct {
 
 func onGPU(t *testing.T) gpu {
 	t.Helper()
-	return gpu{t, gputest.Stream(t), gputest.Library(t, kernels)}
+	return gpu{t, coretest.Stream(t), coretest.Library(t, kernels)}
 }
 
 func (g gpu) kernel(name string) *core.Kernel { return gputest.KernelOf(g.t, g.lib, name) }
@@ -48,10 +49,10 @@ func (g gpu) kernel(name string) *core.Kernel { return gputest.KernelOf(g.t, g.l
 func (g gpu) sample(kernel string, source texture.Source, o *options, points []point) []point {
 	t := g.t
 	t.Helper()
-	tex := gputest.Keep(texture.New(source, o))(t)
-	in, out := gputest.Keep(core.Upload(g.stream, points))(t), gputest.Keep(core.Alloc[point](g.stream, len(points)))(t)
+	tex := coretest.Keep(texture.New(source, o))(t)
+	in, out := coretest.Keep(core.Upload(g.stream, points))(t), coretest.Keep(core.Alloc[point](g.stream, len(points)))(t)
 	require.NoError(t, g.kernel(kernel).Launch(g.stream, core.Grid1D(len(points), 128), tex, in, out, int32(len(points))))
-	return gputest.Download(t, g.stream, out)
+	return coretest.Download(t, g.stream, out)
 }
 
 // compare reports the worst of the samples if it is too far from want.
@@ -115,14 +116,14 @@ func TestGPUPitched(t *testing.T) {
 	for y := range height {
 		copy(padded[y*pitch:], p.data[y*width:][:width])
 	}
-	buffer := gputest.Keep(core.Upload(g.stream, padded))(t)
+	buffer := coretest.Keep(core.Upload(g.stream, padded))(t)
 	g.checkModes(texture.Pitched[float32]{Buffer: buffer, Width: width, Height: height, Pitch: 4 * pitch}, p)
 }
 
 func TestGPULinear(t *testing.T) {
 	g := onGPU(t)
 	data := fractions(200)
-	start, err := gputest.Keep(core.Upload(g.stream, data))(t).Slice(0, 120)
+	start, err := coretest.Keep(core.Upload(g.stream, data))(t).Slice(0, 120)
 	require.NoError(t, err)
 	got := g.sample("fetch", texture.Linear[float32]{Buffer: start, Channels: 2}, nil, []point{{0}, {17}, {59}, {60}})
 	assert.Equal(t, []point{{data[0], data[1]}, {data[34], data[35]}, {data[118], data[119]}, {}}, got, "past the end are zeros")
@@ -179,10 +180,10 @@ func TestGPUGather(t *testing.T) {
 func (g gpu) mipmap(s shape, data func(level, length int) []float32) (*texture.Mipmap[float32], []picture) {
 	t := g.t
 	t.Helper()
-	mipmap := gputest.Keep(texture.NewMipmap[float32](g.stream.Context(), s, s.MaxLevels(), nil))(t)
+	mipmap := coretest.Keep(texture.NewMipmap[float32](g.stream.Context(), s, s.MaxLevels(), nil))(t)
 	pictures := make([]picture, mipmap.Levels())
 	for i := range pictures {
-		level := gputest.Keep(mipmap.Level(i))(t)
+		level := coretest.Keep(mipmap.Level(i))(t)
 		pictures[i] = picture{level.Shape(), data(i, level.Len())}
 		require.NoError(t, level.CopyFromHost(g.stream, pictures[i].data))
 	}

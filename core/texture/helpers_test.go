@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/memory"
 	"github.com/purecuda/purecuda/core/texture"
 	"github.com/purecuda/purecuda/internal/plain"
@@ -49,7 +50,7 @@ func fractions(n int) []float32 {
 
 func filled[T texture.Channel](t *testing.T, stream *core.Stream, s shape, o *arrayOptions, data []T) *texture.Array[T] {
 	t.Helper()
-	array := gputest.Keep(texture.NewArray[T](stream.Context(), s, o))(t)
+	array := coretest.Keep(texture.NewArray[T](stream.Context(), s, o))(t)
 	require.NoError(t, array.CopyFromHost(stream, data))
 	return array
 }
@@ -78,16 +79,16 @@ func roundTrips[T texture.Channel](t *testing.T, stream *core.Stream) {
 		for _, channels := range []int{1, 2, 4} {
 			o, want := &arrayOptions{Channels: channels}, noise[T](elements(s)*channels)
 			first := filled(t, stream, s, o, want)
-			second := gputest.Keep(texture.NewArray[T](stream.Context(), s, o))(t)
-			between := gputest.Keep(core.Alloc[T](stream, len(want)))(t)
+			second := coretest.Keep(texture.NewArray[T](stream.Context(), s, o))(t)
+			between := coretest.Keep(core.Alloc[T](stream, len(want)))(t)
 			assert.NoError(t, first.CopyTo(stream, between), first)
 			assert.NoError(t, second.CopyFrom(stream, between), first)
-			assert.Equal(t, plain.Bytes(want), plain.Bytes(gputest.Download(t, stream, between)), first)
+			assert.Equal(t, plain.Bytes(want), plain.Bytes(coretest.Download(t, stream, between)), first)
 			assert.Equal(t, plain.Bytes(want), plain.Bytes(contents(t, stream, second)), first)
 			assert.Equal(t, len(plain.Bytes(want)), first.Size())
 			assert.Equal(t, first.Size()/elements(s), first.ElementSize())
 
-			borrowed := gputest.Keep(texture.BorrowArray[T](stream.Context(), first.Handle(), nil))(t)
+			borrowed := coretest.Keep(texture.BorrowArray[T](stream.Context(), first.Handle(), nil))(t)
 			assert.Equal(t, first.String(), borrowed.String(), "the driver describes it alike")
 		}
 	}
@@ -98,7 +99,7 @@ func checkHostBuffers(t *testing.T, stream *core.Stream) {
 	want := noise[uint32](256 * 64)
 	array := filled(t, stream, size(256, 64, 0), nil, want)
 	for _, resource := range []core.MemoryResource{memory.Pinned(), memory.Managed()} {
-		buffer := gputest.Keep(core.AllocFrom[uint32](stream, resource, len(want)))(t)
+		buffer := coretest.Keep(core.AllocFrom[uint32](stream, resource, len(want)))(t)
 		host, err := buffer.Host()
 		require.NoError(t, err)
 		require.NoError(t, array.CopyTo(stream, buffer))
@@ -129,12 +130,12 @@ func checkLevels(t *testing.T, stream *core.Stream) {
 		{size(2, 3, 5), size(1, 1, 2), size(1, 1, 1)},
 	} {
 		require.Equal(t, len(shapes), shapes[0].MaxLevels())
-		mipmap := gputest.Keep(texture.NewMipmap[int16](stream.Context(), shapes[0], len(shapes), &arrayOptions{Channels: 2}))(t)
+		mipmap := coretest.Keep(texture.NewMipmap[int16](stream.Context(), shapes[0], len(shapes), &arrayOptions{Channels: 2}))(t)
 		assert.Equal(t, shapes[0], mipmap.Shape())
 		assert.Equal(t, 2, mipmap.Channels())
 		var levels []*texture.Array[int16]
 		for i, want := range shapes {
-			level := gputest.Keep(mipmap.Level(i))(t)
+			level := coretest.Keep(mipmap.Level(i))(t)
 			assert.Equal(t, want, level.Shape())
 			assert.NoError(t, level.CopyFromHost(stream, noise[int16](level.Len())), level)
 			levels = append(levels, level)
@@ -145,7 +146,7 @@ func checkLevels(t *testing.T, stream *core.Stream) {
 		}
 	}
 
-	partial := gputest.Keep(texture.NewMipmap[float32](stream.Context(), size(64, 64, 0), 3, nil))(t)
-	borrowed := gputest.Keep(texture.BorrowMipmap[float32](stream.Context(), partial.Handle(), nil))(t)
+	partial := coretest.Keep(texture.NewMipmap[float32](stream.Context(), size(64, 64, 0), 3, nil))(t)
+	borrowed := coretest.Keep(texture.BorrowMipmap[float32](stream.Context(), partial.Handle(), nil))(t)
 	assert.Equal(t, "mipmap 64x64 of float32, 3 levels", borrowed.String())
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/texture"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/testing/apitest"
@@ -31,7 +32,7 @@ type rig struct {
 func onStandIn(t *testing.T, opts standin.Options, test func(*rig)) {
 	t.Helper()
 	if d := standin.Start(t, opts); d != nil {
-		stream := gputest.Stream(t)
+		stream := coretest.Stream(t)
 		test(&rig{d, t, stream.Context(), stream})
 	}
 }
@@ -43,22 +44,22 @@ var (
 )
 
 func (r *rig) array() *texture.Array[float32] {
-	return gputest.Keep(texture.NewArray[float32](r.in, square, writable))(r.t)
+	return coretest.Keep(texture.NewArray[float32](r.in, square, writable))(r.t)
 }
 
 func (r *rig) mipmap() *texture.Mipmap[float32] {
-	return gputest.Keep(texture.NewMipmap[float32](r.in, square, 4, writable))(r.t)
+	return coretest.Keep(texture.NewMipmap[float32](r.in, square, 4, writable))(r.t)
 }
 
 func (r *rig) floats(n int) *core.Buffer[float32] {
-	return gputest.Keep(core.Alloc[float32](r.stream, n))(r.t)
+	return coretest.Keep(core.Alloc[float32](r.stream, n))(r.t)
 }
 
 // kernel takes a texture and a surface.
 func (r *rig) kernel() *core.Kernel {
 	code, err := core.NewObjectCode(standin.PTX(standin.Entry("use", 8, 8)))
 	require.NoError(r.t, err)
-	return gputest.KernelOf(r.t, gputest.Keep(core.Load(code))(r.t), "use")
+	return gputest.KernelOf(r.t, coretest.Keep(core.Load(code))(r.t), "use")
 }
 
 func (r *rig) awaitNone(kinds ...string) {
@@ -76,7 +77,7 @@ func TestStandInCopies(t *testing.T) {
 }
 
 func checkCancelledCopies(t *testing.T, stream *core.Stream, pause func() (resume func())) {
-	array := gputest.Keep(texture.NewArray[uint8](stream.Context(), size(4, 0, 0), nil))(t)
+	array := coretest.Keep(texture.NewArray[uint8](stream.Context(), size(4, 0, 0), nil))(t)
 	pixels, unwritten := []uint8{1, 2, 3, 4}, make([]uint8, 4)
 	require.NoError(t, array.CopyFromHostContext(t.Context(), stream, pixels))
 	require.NoError(t, array.CopyToHost(stream, make([]uint8, 4))) // the driver loads its copy kernels now
@@ -93,7 +94,7 @@ func checkCancelledCopies(t *testing.T, stream *core.Stream, pause func() (resum
 }
 
 func TestGPUCancelledCopies(t *testing.T) {
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	checkCancelledCopies(t, stream, func() func() { return gputest.Pause(t, stream) })
 }
 
@@ -106,7 +107,7 @@ func TestStandInCancelledCopies(t *testing.T) {
 func TestStandInArguments(t *testing.T) {
 	onStandIn(t, standin.Options{}, func(r *rig) {
 		kernel, array, one := r.kernel(), r.array(), core.Grid1D(1, 1)
-		tex, surface := gputest.Keep(texture.New(array, nil))(t), gputest.Keep(texture.NewSurface(array))(t)
+		tex, surface := coretest.Keep(texture.New(array, nil))(t), coretest.Keep(texture.NewSurface(array))(t)
 		require.NoError(t, kernel.Launch(r.stream, one, tex, surface))
 		assert.Equal(t, []standin.Bytes{
 			binary.NativeEndian.AppendUint64(nil, uint64(tex.Handle())),
@@ -122,12 +123,12 @@ func TestStandInArguments(t *testing.T) {
 
 func TestStandInCloseWhileQueued(t *testing.T) {
 	onStandIn(t, standin.Options{}, func(r *rig) {
-		kernel, other, random := r.kernel(), gputest.Stream(t), seeded(0)
+		kernel, other, random := r.kernel(), coretest.Stream(t), seeded(0)
 		for range 8 {
 			mipmap, buffer, array := r.mipmap(), r.floats(64), r.array()
-			level := gputest.Keep(mipmap.Level(1))(t)
-			surface := gputest.Keep(texture.NewSurface(level))(t)
-			overBuffer := gputest.Keep(texture.New(texture.Linear[float32]{Buffer: buffer}, nil))(t)
+			level := coretest.Keep(mipmap.Level(1))(t)
+			surface := coretest.Keep(texture.NewSurface(level))(t)
+			overBuffer := coretest.Keep(texture.New(texture.Linear[float32]{Buffer: buffer}, nil))(t)
 			all := []io.Closer{mipmap, buffer, array, level, surface, overBuffer}
 			random.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
 
@@ -160,8 +161,8 @@ func TestStandInBorrow(t *testing.T) {
 		_, err = texture.BorrowMipmap[uint8](r.in, 0, owner)
 		assert.ErrorIs(t, err, cuda.ErrInvalidHandle)
 
-		borrowed := gputest.Keep(texture.BorrowArray[float32](r.in, lender.Handle(), owner))(t)
-		surface := gputest.Keep(texture.NewSurface(borrowed))(t)
+		borrowed := coretest.Keep(texture.BorrowArray[float32](r.in, lender.Handle(), owner))(t)
+		surface := coretest.Keep(texture.NewSurface(borrowed))(t)
 		r.Pause(r.stream.Handle())
 		require.NoError(t, errors.Join(borrowed.CopyTo(r.stream, r.floats(64)), borrowed.Close(), surface.Close()))
 		assert.Zero(t, owner.Load())
@@ -173,7 +174,7 @@ func TestStandInBorrow(t *testing.T) {
 		require.NoError(t, r.in.Do(func() error {
 			return cuda.Array3DCreate(&normalized, &cuda.Array3DDescriptor{Width: 2, Format: cuda.ADFormatUnormInt8x4, NumChannels: 4})
 		}))
-		colours := gputest.Keep(texture.BorrowArray[uint8](r.in, normalized, nil))(t)
+		colours := coretest.Keep(texture.BorrowArray[uint8](r.in, normalized, nil))(t)
 		assert.Equal(t, "array 2 of [4]uint8", colours.String())
 		_, err = texture.NewSurface(colours)
 		assert.ErrorContains(t, err, "with the Surface option")
@@ -186,14 +187,14 @@ func TestStandInContexts(t *testing.T) {
 		require.NoError(t, err)
 		all, err := second.SMs()
 		require.NoError(t, err)
-		green := gputest.Keep(second.NewGreenContext([]core.SMs{all}, nil))(t)
-		stream := gputest.Keep(green.NewStream(nil))(t)
-		array := gputest.Keep(texture.NewArray[float32](green, square, nil))(t)
-		buffer := gputest.Keep(core.Upload(stream, fractions(64)))(t)
+		green := coretest.Keep(second.NewGreenContext([]core.SMs{all}, nil))(t)
+		stream := coretest.Keep(green.NewStream(nil))(t)
+		array := coretest.Keep(texture.NewArray[float32](green, square, nil))(t)
+		buffer := coretest.Keep(core.Upload(stream, fractions(64)))(t)
 		require.NoError(t, green.Close())
 
-		overArray := gputest.Keep(texture.New(array, nil))(t)
-		overBuffer := gputest.Keep(texture.New(texture.Linear[float32]{Buffer: buffer}, nil))(t)
+		overArray := coretest.Keep(texture.New(array, nil))(t)
+		overBuffer := coretest.Keep(texture.New(texture.Linear[float32]{Buffer: buffer}, nil))(t)
 		assert.Same(t, second, array.Device())
 		require.Len(t, r.Live(objects...), 3)
 		for _, h := range r.Live(objects...) {
@@ -255,7 +256,7 @@ func TestStandInUnusableReceivers(t *testing.T) {
 		valid, array := apitest.Options{Args: []any{r.stream, r.floats(64), make([]float32, 64)}}, r.array()
 		apitest.Check(t, r.array, valid)
 		apitest.Check(t, r.mipmap, valid)
-		apitest.Check(t, func() *texture.Texture { return gputest.Keep(texture.New(array, nil))(t) }, valid)
-		apitest.Check(t, func() *texture.Surface { return gputest.Keep(texture.NewSurface(array))(t) }, valid)
+		apitest.Check(t, func() *texture.Texture { return coretest.Keep(texture.New(array, nil))(t) }, valid)
+		apitest.Check(t, func() *texture.Surface { return coretest.Keep(texture.NewSurface(array))(t) }, valid)
 	})
 }

@@ -8,10 +8,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/memory"
 	"github.com/purecuda/purecuda/core/texture"
 	"github.com/purecuda/purecuda/cuda"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 )
 
@@ -61,12 +61,12 @@ func TestStandInBadArrays(t *testing.T) {
 			{good.CopyToHost(r.stream, make([]float32, 65)), "the slice has length 65"},
 			{good.CopyFrom(r.stream, r.floats(63)), "the buffer has length 63"},
 			{good.CopyTo(r.stream, r.floats(0)), "the buffer has length 0"},
-			{failure(texture.NewSurface(gputest.Keep(texture.NewArray[int8](r.in, square, nil))(t))), "the Surface option"},
+			{failure(texture.NewSurface(coretest.Keep(texture.NewArray[int8](r.in, square, nil))(t))), "the Surface option"},
 		} {
 			assert.ErrorContains(t, c.err, c.want)
 		}
 		assert.ErrorIs(t, array(size(4096, 4096, 4096), arrayOptions{}), core.ErrOutOfMemory)
-		gputest.Keep(texture.NewArray[float32](r.in, size(2, 2, 1<<15), nil))(t) // within the other limits for 3D
+		coretest.Keep(texture.NewArray[float32](r.in, size(2, 2, 1<<15), nil))(t) // within the other limits for 3D
 	})
 }
 
@@ -75,12 +75,12 @@ func TestStandInBadTextures(t *testing.T) {
 		type linear = texture.Linear[float32]
 		type pitched = texture.Pitched[float32]
 		floats, buffer := r.array(), r.floats(64)
-		bytes := gputest.Keep(texture.NewArray[uint8](r.in, square, nil))(t)
-		words := gputest.Keep(texture.NewArray[int32](r.in, square, nil))(t)
+		bytes := coretest.Keep(texture.NewArray[uint8](r.in, square, nil))(t)
+		words := coretest.Keep(texture.NewArray[int32](r.in, square, nil))(t)
 		shifted, err := buffer.Slice(1, 64)
 		require.NoError(t, err)
-		pinned := gputest.Keep(core.AllocFrom[float32](r.stream, memory.Pinned(), 64))(t)
-		host := gputest.Keep(core.Borrow[float32](512, 64, &core.BorrowOptions{Placement: core.Placement{Kind: core.HostMemory}}))(t)
+		pinned := coretest.Keep(core.AllocFrom[float32](r.stream, memory.Pinned(), 64))(t)
+		host := coretest.Keep(core.Borrow[float32](512, 64, &core.BorrowOptions{Placement: core.Placement{Kind: core.HostMemory}}))(t)
 		r.SetAttribute(0, cuda.DeviceAttributeMaximumTexture1DLinearWidth, 100)
 		for _, c := range []struct {
 			source  texture.Source
@@ -118,7 +118,7 @@ func TestStandInBadTextures(t *testing.T) {
 			assert.ErrorContains(t, failure(texture.New(c.source, &c.options)), c.want)
 		}
 		assert.Zero(t, r.Count("cuTexObjectCreate"))
-		gputest.Keep(texture.New(linear{Buffer: pinned, Context: r.in}, nil))(t)
+		coretest.Keep(texture.New(linear{Buffer: pinned, Context: r.in}, nil))(t)
 	})
 }
 
@@ -126,19 +126,19 @@ func TestStandInDescriptors(t *testing.T) {
 	onStandIn(t, standin.Options{}, func(r *rig) {
 		told := func(source texture.Source, o *options) string {
 			r.Forget()
-			gputest.Keep(texture.New(source, o))(t)
+			coretest.Keep(texture.New(source, o))(t)
 			return r.Calls("cuTexObjectCreate")[0].Detail
 		}
 		assert.Equal(t, "address=1,1,1 filters=0,0 flags=0x1 anisotropy=0 bias=0 levels=0,0 border=0,0,0,0", told(r.array(), nil))
 		assert.Contains(t, told(r.mipmap(), &options{NormalizedCoordinates: true}), "flags=0x3 anisotropy=0 bias=0 levels=0,3")
 		assert.Equal(t, "address=0,2,2 filters=1,1 flags=0x72 anisotropy=16 bias=-0.5 levels=1,2.5 border=1,2,3,4",
-			told(gputest.Keep(texture.NewMipmap[uint8](r.in, square, 4, nil))(t), &options{
+			told(coretest.Keep(texture.NewMipmap[uint8](r.in, square, 4, nil))(t), &options{
 				Address: modes{texture.AddressWrap, texture.AddressMirror}, BorderColor: [4]float32{1, 2, 3, 4},
 				Filter: texture.FilterLinear, MipmapFilter: texture.FilterLinear, Read: texture.ReadNormalized,
 				NormalizedCoordinates: true, SRGB: true, SeamlessCubemap: true, DisableTrilinearOptimization: true,
 				MaxAnisotropy: 1 << 32, LevelBias: -0.5, MinLevel: 1, MaxLevel: 2.5,
 			}))
-		row := gputest.Keep(texture.NewArray[float32](r.in, texture.Shape{Width: 4}, nil))(t)
+		row := coretest.Keep(texture.NewArray[float32](r.in, texture.Shape{Width: 4}, nil))(t)
 		assert.Contains(t, told(row, &options{Address: modes{texture.AddressBorder}}), "address=3,1,1")
 		assert.Contains(t, told(texture.Linear[float32]{Buffer: r.floats(10), Channels: 2}, nil), "format=0x20,2 size=40")
 		assert.Contains(t, told(&texture.Pitched[float32]{Buffer: r.floats(64), Width: 3, Height: 4, Pitch: 64, Channels: 4},

@@ -38,7 +38,8 @@ var shortEntry uintptr
 // callShort calls p with six arguments, of which it may ignore some, and returns its
 // status as an error. Every call on a hot path comes this way.
 func (p *Proc) callShort(a1, a2, a3, a4, a5, a6 uintptr) error {
-	frame := [...]uintptr{p.addr.Load(), a1, a2, a3, a4, a5, a6}
+	var frame [7]uintptr // a literal would be built elsewhere and copied, which stalls
+	frame[0], frame[1], frame[2], frame[3], frame[4], frame[5], frame[6] = p.addr.Load(), a1, a2, a3, a4, a5, a6
 	if frame[0] == 0 {
 		return p.call(frame[1:]...)
 	}

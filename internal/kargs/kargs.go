@@ -74,7 +74,7 @@ type Block struct {
 	checked []checkedType
 }
 
-// Unheld is buffers that a launch takes no hold on, since two atomic operations for
+// Unheld is what a launch takes no hold on, since two atomic operations for
 // each would be much of its cost. The launch enters their uses, and then checks that
 // they still live.
 type Unheld struct {
@@ -123,7 +123,8 @@ func (b *Block) Pack(params []Param, args []any) error {
 			}
 			*(*[8]byte)(at) = *(*[8]byte)(unsafe.Pointer(&o.Value))
 			if u := b.Unheld; u != nil && o.Buffer {
-				*u.Uses, u.Refs = append(*u.Uses, o.Use.With(p.access())), append(u.Refs, o.Ref)
+				*u.Uses, u.Refs = append(*u.Uses, o.Use), append(u.Refs, o.Ref)
+				(*u.Uses)[len(*u.Uses)-1].Access |= p.access()
 				continue
 			}
 			if o.TryAcquire() {

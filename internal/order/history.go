@@ -92,14 +92,13 @@ func (e *entry) replaces(old *entry) bool {
 // keeps the latest exactly, and of older ones a single range for each stream and
 // kind of access. Its size thus does not grow with the number of views.
 type History struct {
+	merged *History  // if not nil, it has the uses instead, at addresses higher by shift
+	only   *Timeline // if not nil, the one that all the uses are on
 	recent []entry
 	inline [3]entry // for recent: an allocation, a write and a read
 	older  *[Lifetime + 1]summary
-	only   *Timeline // if not nil, the one that all the uses are on
-	split  bool      // see enter
-
-	merged *History // if not nil, it has the uses instead,
-	shift  uint64   // at addresses that are higher by this
+	split  bool // see enter
+	shift  uint64
 }
 
 // maxRecent is how many uses are kept exactly.
@@ -133,14 +132,20 @@ func (h *History) conflicts(u span, own *Timeline, visit func(Point)) {
 	}
 }
 
-// repeat is enter for a use that is just like the latest, and reports whether u is.
+// repeat is enter for a use that is just like the latest, or for a read like any
+// of the latest reads. It reports whether u is such a use.
 func (h *History) repeat(p Point, u span) bool {
-	n := len(h.recent) - 1
-	if n < 0 || h.recent[n].Timeline != p.Timeline || h.recent[n].span != u {
-		return false
+	for i := len(h.recent) - 1; i >= 0; i-- {
+		e := &h.recent[i]
+		if e.Timeline == p.Timeline && e.span == u {
+			e.Position = p.Position
+			return true
+		}
+		if u.access&e.access&ReadOnly == 0 {
+			break
+		}
 	}
-	h.recent[n].Position = p.Position
-	return true
+	return false
 }
 
 // enter adds e, and drops what has finished or is no longer needed. It reports

@@ -18,7 +18,7 @@ import (
 	"github.com/purecuda/purecuda/compute/fft"
 	"github.com/purecuda/purecuda/compute/random"
 	"github.com/purecuda/purecuda/core"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
 	"github.com/purecuda/purecuda/loader"
 )
@@ -39,12 +39,12 @@ func openLibraries(t *testing.T) (l libraries) {
 			testenv.Missing(t, "%v", err)
 		}
 	}
-	stream := gputest.Stream(t)
-	l.plan = gputest.Keep(fft.NewRealPlan[float64, complex128](stream, []int{signalLength}, nil))(t)
-	l.generator = gputest.Keep(random.New(stream.Device(), seed))(t)
-	values := gputest.Keep(core.Alloc[float32](stream, drawLength))(t)
+	stream := coretest.Stream(t)
+	l.plan = coretest.Keep(fft.NewRealPlan[float64, complex128](stream, []int{signalLength}, nil))(t)
+	l.generator = coretest.Keep(random.New(stream.Device(), seed))(t)
+	values := coretest.Keep(core.Alloc[float32](stream, drawLength))(t)
 	require.NoError(t, random.Uniform(stream, values, l.generator))
-	l.firstDraw = gputest.Download(t, stream, values)
+	l.firstDraw = coretest.Download(t, stream, values)
 
 	t.Setenv("NCCL_SOCKET_IFNAME", "lo")
 	t.Setenv("NCCL_IB_DISABLE", "1")
@@ -55,7 +55,7 @@ func openLibraries(t *testing.T) (l libraries) {
 		return l
 	}
 	require.NoError(t, err)
-	l.comm = gputest.Keep(comms[0], nil)(t)
+	l.comm = coretest.Keep(comms[0], nil)(t)
 	return l
 }
 

@@ -16,9 +16,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/memory"
 	"github.com/purecuda/purecuda/internal/hostfn"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
@@ -86,7 +86,7 @@ func awaitFrees(t *testing.T, dev *core.Device, shared int) {
 }
 
 func measure(t *testing.T, dev *core.Device) footprint {
-	pool := gputest.Keep(memory.CurrentDevicePool(dev))(t)
+	pool := coretest.Keep(memory.CurrentDevicePool(dev))(t)
 	require.NoError(t, pool.Trim(0))
 	require.NoError(t, pool.Close())
 	debug.FreeOSMemory()

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/jit"
 	"github.com/purecuda/purecuda/core/memory"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
@@ -26,16 +27,16 @@ func TestMain(m *testing.M) { gputest.Main(m) }
 const goroutines, intervals = 1000, 8
 
 func TestGPUSoak(t *testing.T) {
-	dev := gputest.Device(t)
+	dev := coretest.Device(t)
 	setting := os.Getenv("PURECUDA_SOAK")
 	length, err := time.ParseDuration(cmp.Or(setting, "4s"))
 	require.NoError(t, err)
 	code, err := jit.Compile(t.Context(), source, nil)
 	require.NoError(t, err)
-	lib := gputest.Keep(core.Load(code))(t)
+	lib := coretest.Keep(core.Load(code))(t)
 	s := &shop{
 		dev: dev, code: code, add: gputest.KernelOf(t, lib, "add"), fetch: gputest.KernelOf(t, lib, "fetch"),
-		pinned: memory.Pinned(), shared: gputest.Stream(t), libraries: openLibraries(t),
+		pinned: memory.Pinned(), shared: coretest.Stream(t), libraries: openLibraries(t),
 	}
 	shared := core.TrackResources().Count()
 	for turn := range cycle { // loads the libraries and their kernels

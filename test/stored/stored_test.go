@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/jit"
 	"github.com/purecuda/purecuda/core/memory"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
@@ -64,7 +65,7 @@ func TestDescriptors(t *testing.T) {
 		size   int
 		chunks int
 	}
-	file := gputest.Keep(os.Open(os.DevNull))(t)
+	file := coretest.Keep(os.Open(os.DevNull))(t)
 	for name, c := range map[string]struct {
 		files []*os.File
 		want  facts
@@ -76,7 +77,7 @@ func TestDescriptors(t *testing.T) {
 		"fabric": {nil, facts{kind: memory.VirtualDescriptor, size: 4, chunks: 1}},
 	} {
 		data := read(t, name+".descriptor")
-		d := gputest.Keep(memory.NewDescriptor(data, c.files...))(t)
+		d := coretest.Keep(memory.NewDescriptor(data, c.files...))(t)
 		device, _ := d.Device()
 		pool, _ := d.Pool()
 		chunks, _ := d.Chunks()
@@ -89,10 +90,10 @@ func TestDescriptors(t *testing.T) {
 
 // launchGenerated doubles 1, 2 and 3 within the range from 3 to 5.
 func launchGenerated(t *testing.T) []float32 {
-	stream := gputest.Stream(t)
-	kernels, y := gputest.Keep(LoadScaleKernels(stream.Device()))(t), gputest.Keep(core.Upload(stream, []float32{1, 2, 3}))(t)
+	stream := coretest.Stream(t)
+	kernels, y := coretest.Keep(LoadScaleKernels(stream.Device()))(t), coretest.Keep(core.Upload(stream, []float32{1, 2, 3}))(t)
 	require.NoError(t, kernels.ScaleFloat(stream, core.Grid1D(3, 3), y, 2, Range{Low: 3, High: 5}))
-	return gputest.Download(t, stream, y)
+	return coretest.Download(t, stream, y)
 }
 
 func TestGeneratedCodeLaunches(t *testing.T) {

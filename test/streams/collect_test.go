@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/memory"
 	"github.com/purecuda/purecuda/core/tensor"
 	"github.com/purecuda/purecuda/graph"
@@ -83,7 +84,7 @@ func TestStandInTheCollectorSpoilsNoCapture(t *testing.T) {
 		must(core.Upload(r.a, []uint32{1}))(t)
 		must(core.AllocFrom[byte](r.a, r.dev.UnpooledMemory(), 1))(t)
 		r.ok(must(must(core.Load(r.code))(t).Kernel("spin"))(t).Launch(r.a, one, int64(0)))
-		g := gputest.Keep(graph.Capture(r.a, func(*graph.Builder) error {
+		g := coretest.Keep(graph.Capture(r.a, func(*graph.Builder) error {
 			r.ok(must(core.Alloc[uint32](r.a, 1))(t).Fill(r.a, 1))
 			r.collect()
 			return nil
@@ -110,7 +111,7 @@ func TestGPUAFailedAllocationCollects(t *testing.T)     { aloneOnGPU(t, dropBuff
 func TestGPUUnusedPoolMemoryGoesBack(t *testing.T) {
 	aloneOnGPU(t, func(r *rig) {
 		const size = 1 << 30
-		pools := []*memory.Pool{must(memory.CurrentDevicePool(r.dev))(t), gputest.Keep(memory.NewDevicePool(r.dev, nil))(t)}
+		pools := []*memory.Pool{must(memory.CurrentDevicePool(r.dev))(t), coretest.Keep(memory.NewDevicePool(r.dev, nil))(t)}
 		r.ok(pools[1].SetReleaseThreshold(2 * size))
 		reserved := func(i int) int { return must(pools[i].Usage())(t).Reserved }
 		r.ok(must(core.Alloc[byte](r.a, size))(t).Close(), must(core.AllocFrom[byte](r.a, pools[1], size))(t).Close())

@@ -11,10 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/graph"
 	"github.com/purecuda/purecuda/internal/bridge"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
@@ -65,7 +65,7 @@ func TestGPUAFaultNamesItsKernels(t *testing.T) { aloneOnGPU(t, faultNamesKernel
 
 // waits are the ways to find that a stream's work is done.
 func (r *rig) waits(s *core.Stream) []func() {
-	x, event := r.upload(s, 0), gputest.Keep(r.dev.NewEvent(nil))(r.t)
+	x, event := r.upload(s, 0), coretest.Keep(r.dev.NewEvent(nil))(r.t)
 	return []func(){
 		func() { r.sync(s) },
 		func() { r.read(s, x) },
@@ -77,7 +77,7 @@ func (r *rig) waits(s *core.Stream) []func() {
 }
 
 func TestGPUAWaitDeliversPrintf(t *testing.T) {
-	gputest.Device(t)
+	coretest.Device(t)
 	if !testenv.InChild(t) {
 		out, err := testenv.Command(t).Output()
 		require.NoError(t, err, "%s", out)
@@ -90,7 +90,7 @@ func TestGPUAWaitDeliversPrintf(t *testing.T) {
 	}
 	onGPU(t, func(r *rig) {
 		i := int32(0)
-		for _, s := range []*core.Stream{r.a, gputest.Keep(r.dev.NewStream(&core.StreamOptions{BlockingSync: true}))(t)} {
+		for _, s := range []*core.Stream{r.a, coretest.Keep(r.dev.NewStream(&core.StreamOptions{BlockingSync: true}))(t)} {
 			for _, wait := range r.waits(s) {
 				r.ok(r.kernels["say"].Launch(s, one, i))
 				wait()

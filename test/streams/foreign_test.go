@@ -8,10 +8,10 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/tensor"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/graph"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
@@ -69,7 +69,7 @@ var foreignScenarios = scenarios{
 	},
 	"OnABorrowedStream": func(r *rig) {
 		handle := r.foreignStream()
-		borrowed := gputest.Keep(core.BorrowStream(handle, nil))(r.t)
+		borrowed := coretest.Keep(core.BorrowStream(handle, nil))(r.t)
 		x, y, pending := r.upload(borrowed, 1), r.upload(r.a, 0), r.upload(r.a, 0)
 		closed := must(core.Upload(borrowed, []uint32{2}))(r.t)
 		exported := must(must(tensor.Of(x))(r.t).ToDLPack(&tensor.Streams{Consumer: borrowed}))(r.t)
@@ -106,16 +106,16 @@ var foreignScenarios = scenarios{
 		assert.Equal(r.t, []uint32{2}, r.read(r.a, x))
 	},
 	"ABlockingStreamGuardsTheLegacyOne": func(r *rig) {
-		blocking, legacy := gputest.Keep(r.dev.NewStream(&core.StreamOptions{Blocking: true}))(r.t), r.a.Context().LegacyStream()
+		blocking, legacy := coretest.Keep(r.dev.NewStream(&core.StreamOptions{Blocking: true}))(r.t), r.a.Context().LegacyStream()
 		x, y, closed := r.upload(r.a, 0), r.upload(legacy, 0), must(core.Alloc[byte](legacy, 1))(r.t)
-		g := gputest.Keep(graph.Capture(blocking, func(*graph.Builder) error {
+		g := coretest.Keep(graph.Capture(blocking, func(*graph.Builder) error {
 			for i, err := range []error{y.Fill(legacy, 1), legacy.Sync(r.t.Context()), second(legacy.Query()), second(core.Alloc[byte](legacy, 1))} {
 				assert.ErrorIs(r.t, err, core.ErrCapturing, i)
 			}
 			r.ok(closed.Close(), y.Fill(r.b, 2))
 			return x.Fill(blocking, 3)
 		}, nil))(r.t)
-		r.ok(gputest.Keep(g.Instantiate(nil))(r.t).Launch(r.a))
+		r.ok(coretest.Keep(g.Instantiate(nil))(r.t).Launch(r.a))
 		assert.Equal(r.t, []uint32{3, 2}, append(r.read(legacy, x), r.read(legacy, y)...))
 	},
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/jit"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
@@ -48,7 +49,7 @@ type rig struct {
 }
 
 func onGPU(t *testing.T, test func(*rig)) {
-	gputest.Device(t)
+	coretest.Device(t)
 	code, err := gpuCode()
 	require.NoError(t, err)
 	test(newRig(t, nil, code))
@@ -56,7 +57,7 @@ func onGPU(t *testing.T, test func(*rig)) {
 
 // aloneOnGPU is onGPU in a child process.
 func aloneOnGPU(t *testing.T, test func(*rig), env ...string) {
-	if gputest.Device(t); testenv.Isolate(t, env...) {
+	if coretest.Device(t); testenv.Isolate(t, env...) {
 		onGPU(t, test)
 	}
 }
@@ -71,8 +72,8 @@ func onStandIn(t *testing.T, options standin.Options, test func(*rig)) {
 }
 
 func newRig(t *testing.T, fake *standin.Driver, code *core.ObjectCode) *rig {
-	r := &rig{t: t, fake: fake, dev: gputest.Device(t), code: code, kernels: map[string]*core.Kernel{}, a: gputest.Stream(t), b: gputest.Stream(t)}
-	r.lib = gputest.Keep(core.Load(code))(t)
+	r := &rig{t: t, fake: fake, dev: coretest.Device(t), code: code, kernels: map[string]*core.Kernel{}, a: coretest.Stream(t), b: coretest.Stream(t)}
+	r.lib = coretest.Keep(core.Load(code))(t)
 	for _, name := range must(r.lib.KernelNames())(t) {
 		r.kernels[name] = gputest.KernelOf(t, r.lib, name)
 	}
@@ -111,11 +112,11 @@ func (r *rig) ok(errs ...error) {
 	}
 }
 
-func (r *rig) stream() *core.Stream { return gputest.Stream(r.t) }
+func (r *rig) stream() *core.Stream { return coretest.Stream(r.t) }
 
 func (r *rig) upload(s *core.Stream, values ...uint32) *buffer {
 	r.t.Helper()
-	return gputest.Keep(core.Upload(s, values))(r.t)
+	return coretest.Keep(core.Upload(s, values))(r.t)
 }
 
 func (r *rig) slice(b *buffer, low, high int) *buffer {

@@ -1,6 +1,7 @@
 package streams
 
 import (
+	"context"
 	"errors"
 	"math"
 	"sync"
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/graph"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
@@ -125,8 +127,8 @@ var opScenarios = scenarios{
 		others.Wait()
 
 		gputest.NeedDriver(r.t, 12, 5)
-		green := gputest.Keep(r.dev.NewGreenContext([]core.SMs{must(r.dev.SMs())(r.t)}, nil))(r.t)
-		s := gputest.Keep(green.NewStream(nil))(r.t)
+		green := coretest.Keep(r.dev.NewGreenContext([]core.SMs{must(r.dev.SMs())(r.t)}, nil))(r.t)
+		s := coretest.Keep(green.NewStream(nil))(r.t)
 		r.ok(green.Do(func() error { return r.upload(s, make([]uint32, 10<<20)...).Close() }))
 	},
 	"APanicLeavesTheStreamUsable": func(r *rig) {
@@ -140,7 +142,7 @@ var opScenarios = scenarios{
 func TestStandInOperationsAllocateNothing(t *testing.T) {
 	onStandIn(t, standin.Options{Env: []string{gputest.MayLeak}}, func(r *rig) {
 		x, y, host := r.upload(r.a, 1), r.upload(r.a, 0), []uint32{0}
-		plan, event := core.NewRef(nil), gputest.Keep(r.dev.NewEvent(nil))(t)
+		plan, event := core.NewRef(nil), coretest.Keep(r.dev.NewEvent(nil))(t)
 		mix, constant := r.kernels["mix"], x.ReadOnly()
 		launch := func(s *core.Stream) error { return mix.Launch(s, one, y, constant, int32(1), time.Duration(0)) }
 		for name, c := range map[string]struct {
@@ -174,3 +176,21 @@ func TestStandInOperationsAllocateNothing(t *testing.T) {
 		}
 	})
 }
+
+func outsideCaptures(r *rig) {
+	x, c := r.upload(r.a, 0), r.a.Context()
+	waited := make(chan error, 1)
+	coretest.Keep(graph.Capture(r.a, func(*graph.Builder) error {
+		go func() { waited <- c.DoOutsideCaptures(r.t.Context(), cuda.CtxSynchronize) }()
+		ctx, cancel := context.WithTimeout(r.t.Context(), 20*time.Millisecond)
+		defer cancel()
+		err := c.DoOutsideCaptures(ctx, cuda.CtxSynchronize)
+		assert.ErrorIs(r.t, err, core.ErrCapturing)
+		assert.ErrorIs(r.t, err, context.DeadlineExceeded)
+		return x.Fill(r.a, 1)
+	}, nil))(r.t)
+	r.ok(<-waited)
+}
+
+func TestStandInDoOutsideCaptures(t *testing.T) { onStandIn(t, standin.Options{}, outsideCaptures) }
+func TestGPUDoOutsideCaptures(t *testing.T)     { onGPU(t, outsideCaptures) }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/memory"
 	"github.com/purecuda/purecuda/core/tensor"
 	"github.com/purecuda/purecuda/core/texture"
@@ -87,7 +88,7 @@ var orderScenarios = scenarios{
 	},
 	"AnUploadIsSeenOnAnotherStream": func(r *rig) {
 		for _, n := range []int{4, 1 << 18, 5 << 20} {
-			x, host := gputest.Keep(core.Alloc[uint32](r.a, n))(r.t), make([]uint32, n)
+			x, host := coretest.Keep(core.Alloc[uint32](r.a, n))(r.t), make([]uint32, n)
 			for round := range uint32(min(200, 1+(50<<18)/n)) {
 				for i := range host {
 					host[i] = round
@@ -108,7 +109,7 @@ var orderScenarios = scenarios{
 				results, resumes = append(results, out), append(resumes, r.pause(s))
 				r.ok(out.CopyFrom(s, r.slice(x, 1, n)))
 			}
-			r.ok(x.Close(), gputest.Keep(core.Alloc[uint32](r.a, n))(r.t).Fill(r.a, 9))
+			r.ok(x.Close(), coretest.Keep(core.Alloc[uint32](r.a, n))(r.t).Fill(r.a, 9))
 			r.sync(r.a) // the free holds up no other stream
 			for i, out := range results {
 				resumes[i]()
@@ -157,13 +158,13 @@ var orderScenarios = scenarios{
 		resume()
 		assert.Equal(r.t, []uint32{3}, r.read(r.a, y), "it is not freed under them")
 		r.follows(func(s *core.Stream) error {
-			x = gputest.Keep(core.Alloc[uint32](s, 1))(r.t)
+			x = coretest.Keep(core.Alloc[uint32](s, 1))(r.t)
 			return nil
 		}, func(s *core.Stream) error { return x.Unordered().Fill(s, 1) })
 	},
 	"ReadOnlyViewsAreNotWritten": func(r *rig) {
 		x, y := r.upload(r.a, 1, 2).ReadOnly(), r.upload(r.a, 0, 0)
-		g := gputest.Keep(graph.New(r.dev))(r.t)
+		g := coretest.Keep(graph.New(r.dev))(r.t)
 		op := must(r.b.Begin())(r.t)
 		defer op.End()
 		assert.Zero(r.t, op.Write(x))
@@ -179,18 +180,18 @@ var orderScenarios = scenarios{
 	"OtherNamesForTheSameMemory": func(r *rig) {
 		x := r.upload(r.a, 0, 0)
 		wrap := func(low, n int) *buffer {
-			return gputest.Keep(core.Borrow[uint32](r.slice(x, low, 2).Ptr(), n, nil))(r.t)
+			return coretest.Keep(core.Borrow[uint32](r.slice(x, low, 2).Ptr(), n, nil))(r.t)
 		}
-		r.sameMemory(x, gputest.Keep(x.Retain())(r.t))
+		r.sameMemory(x, coretest.Keep(x.Retain())(r.t))
 		r.sameMemory(x, wrap(1, 1))
-		global := func() *buffer { return gputest.Keep(core.Global[uint32](r.lib, r.dev, "table"))(r.t) }
+		global := func() *buffer { return coretest.Keep(core.Global[uint32](r.lib, r.dev, "table"))(r.t) }
 		r.sameMemory(global(), global())
-		imported := gputest.Keep(tensor.FromDLPack(must(must(tensor.Of(x))(r.t).ToDLPack(nil))(r.t), nil))(r.t)
+		imported := coretest.Keep(tensor.FromDLPack(must(must(tensor.Of(x))(r.t).ToDLPack(nil))(r.t), nil))(r.t)
 		r.sameMemory(must(core.Reinterpret[uint32](imported))(r.t), x)
 
 		virtual := must(memory.NewVirtual(r.dev, nil))(r.t)
-		small := gputest.Keep(core.AllocFrom[uint32](r.a, virtual, 2))(r.t)
-		r.sameMemory(gputest.Keep(memory.Grow(r.a, small, 1<<20, nil))(r.t), small)
+		small := coretest.Keep(core.AllocFrom[uint32](r.a, virtual, 2))(r.t)
+		r.sameMemory(coretest.Keep(memory.Grow(r.a, small, 1<<20, nil))(r.t), small)
 	},
 	"TensorViews": func(r *rig) {
 		x := r.upload(r.a, 0, 0, 0, 0)
@@ -204,7 +205,7 @@ var orderScenarios = scenarios{
 		r.overlaps(using(matrix.AsReadOnly()), using(matrix.AsReadOnly()))
 	},
 	"PinnedMemoryAndCallbacks": func(r *rig) {
-		pinned := func() *buffer { return gputest.Keep(core.AllocFrom[uint32](r.a, memory.Pinned(), 1))(r.t) }
+		pinned := func() *buffer { return coretest.Keep(core.AllocFrom[uint32](r.a, memory.Pinned(), 1))(r.t) }
 		x, p, q := r.upload(r.a, 8), pinned(), pinned()
 		r.follows(copying(p, x), func(s *core.Stream) error { return q.CopyByCPU(s, p) })
 		assert.Equal(r.t, []uint32{8}, r.read(r.a, q))
@@ -214,11 +215,11 @@ var orderScenarios = scenarios{
 		assert.Equal(r.t, []uint32{1}, r.read(r.b, q))
 	},
 	"HostWaitsForTheAllocationAlone": func(r *rig) {
-		pool := gputest.Keep(memory.NewPinnedPool(memory.NearDevice(r.dev), nil))(r.t)
+		pool := coretest.Keep(memory.NewPinnedPool(memory.NearDevice(r.dev), nil))(r.t)
 		r.ok(must(core.AllocFrom[uint32](r.a, pool, 1))(r.t).Close()) // so that the pool has memory
 		var resumed atomic.Bool
 		resume := r.pause(r.a)
-		p := gputest.Keep(core.AllocFrom[uint32](r.a, pool, 1))(r.t)
+		p := coretest.Keep(core.AllocFrom[uint32](r.a, pool, 1))(r.t)
 		time.AfterFunc(20*time.Millisecond, func() { resumed.Store(true); resume() })
 		r.ok(second(p.Host()))
 		assert.True(r.t, resumed.Load())
@@ -228,8 +229,8 @@ var orderScenarios = scenarios{
 	},
 	"TexturesAndArrays": func(r *rig) {
 		x, out := r.upload(r.a, 3, 4), r.upload(r.a, 0, 0)
-		array := gputest.Keep(texture.NewArray[uint32](r.a.Context(), texture.Shape{Width: 2}, nil))(r.t)
-		sampled := gputest.Keep(texture.New(array, nil))(r.t)
+		array := coretest.Keep(texture.NewArray[uint32](r.a.Context(), texture.Shape{Width: 2}, nil))(r.t)
+		sampled := coretest.Keep(texture.New(array, nil))(r.t)
 		load := func(s *core.Stream) error { return array.CopyFrom(s, x) }
 		store := func(s *core.Stream) error { return array.CopyTo(s, x) }
 		sample := func(s *core.Stream) error { return r.kernels["sample"].Launch(s, core.Grid1D(2, 2), out, sampled) }
@@ -245,9 +246,9 @@ var orderScenarios = scenarios{
 	},
 	"AGraphLaunchIsOneOperation": func(r *rig) {
 		x, y, z := r.upload(r.a, 1), r.upload(r.a, 0), r.upload(r.a, 0)
-		g := gputest.Keep(graph.New(r.dev))(r.t)
+		g := coretest.Keep(graph.New(r.dev))(r.t)
 		node := must(g.AddCopy(graph.CopyParams{Dst: y, Src: x}))(r.t)
-		exec := gputest.Keep(g.Instantiate(nil))(r.t)
+		exec := coretest.Keep(g.Instantiate(nil))(r.t)
 		r.follows(filling(x, 2), exec.Launch)
 		r.follows(exec.Launch, copying(z, y))
 		assert.Equal(r.t, []uint32{2}, r.read(r.a, z))
@@ -258,7 +259,7 @@ var orderScenarios = scenarios{
 	},
 	"BranchesOfACaptureGetEdges": func(r *rig) {
 		x, y, z := r.upload(r.a, 1), r.upload(r.a, 0), r.upload(r.a, 0)
-		g := gputest.Keep(graph.Capture(r.a, func(b *graph.Builder) error {
+		g := coretest.Keep(graph.Capture(r.a, func(b *graph.Builder) error {
 			left, right := must(b.Fork())(r.t).Stream(), must(b.Fork())(r.t).Stream()
 			r.ok(x.Fill(r.a, 2), y.CopyFrom(left, x), z.CopyFrom(right, x))
 			return nil
@@ -266,7 +267,7 @@ var orderScenarios = scenarios{
 		assert.Len(r.t, slices.Collect(must(g.Edges())(r.t)), 2, "each reader follows the writer, and not the other")
 	},
 	"AForkComesAfterAnEarlierJoin": func(r *rig) {
-		gputest.Keep(graph.Capture(r.a, func(b *graph.Builder) error {
+		coretest.Keep(graph.Capture(r.a, func(b *graph.Builder) error {
 			spin := r.kernels["spin"]
 			r.ok(spin.Launch(r.a, one, int64(0)))
 			first := must(b.Fork())(r.t)
@@ -289,7 +290,7 @@ var orderScenarios = scenarios{
 	},
 	"NoOrderOutOfACapture": func(r *rig) {
 		x, y, z := r.upload(r.a, 1), r.upload(r.a, 0), r.upload(r.a, 0)
-		g := gputest.Keep(graph.Capture(r.a, func(b *graph.Builder) error {
+		g := coretest.Keep(graph.Capture(r.a, func(b *graph.Builder) error {
 			r.ok(y.CopyFrom(r.a, x), z.CopyFrom(r.b, x))
 			for _, err := range []error{z.CopyFrom(r.b, y), x.Fill(r.b, 0), y.CopyToHost(r.b, make([]uint32, 1))} {
 				assert.ErrorIs(r.t, err, core.ErrCapturing)
@@ -302,15 +303,15 @@ var orderScenarios = scenarios{
 				return y.Fill(body.Stream(), 4)
 			})
 		}, nil))(r.t)
-		r.ok(gputest.Keep(g.Instantiate(nil))(r.t).Launch(r.b))
+		r.ok(coretest.Keep(g.Instantiate(nil))(r.t).Launch(r.b))
 		assert.Equal(r.t, []uint32{4, 2}, append(r.read(r.a, y), r.read(r.a, z)...))
 	},
 	"DefaultAndGreenStreams": func(r *rig) {
 		gputest.NeedDriver(r.t, 12, 5)
 		groups, _, err := must(r.dev.SMs())(r.t).Split(core.SMGroup{Count: 16})
 		r.ok(err)
-		green := gputest.Keep(gputest.Keep(r.dev.NewGreenContext(groups, nil))(r.t).NewStream(nil))(r.t)
-		borrowed := gputest.Keep(core.BorrowStream(gputest.Keep(green.Context().NewStream(nil))(r.t).Handle(), nil))(r.t)
+		green := coretest.Keep(coretest.Keep(r.dev.NewGreenContext(groups, nil))(r.t).NewStream(nil))(r.t)
+		borrowed := coretest.Keep(core.BorrowStream(coretest.Keep(green.Context().NewStream(nil))(r.t).Handle(), nil))(r.t)
 		assert.True(r.t, borrowed.Context().IsGreen())
 		x := r.upload(r.a, 0)
 		for _, r.b = range []*core.Stream{green, borrowed, r.a.Context().LegacyStream(), r.a.Context().PerThreadStream()} {
@@ -357,28 +358,28 @@ func TestGPUGoroutinesTakeTurnsOnOneBuffer(t *testing.T) {
 func TestStandInTensorMapsAndImportsAreOrdered(t *testing.T) {
 	onStandIn(t, standin.Options{}, func(r *rig) {
 		x := r.upload(r.a, make([]uint32, 64)...)
-		tiles := gputest.Keep(tensor.NewTiledMap(r.dev, must(tensor.Of(x, 8, 8))(t), []int{4, 4}, nil))(t)
+		tiles := coretest.Keep(tensor.NewTiledMap(r.dev, must(tensor.Of(x, 8, 8))(t), []int{4, 4}, nil))(t)
 		r.follows(filling(x, 1), func(s *core.Stream) error { return r.kernels["tiles"].Launch(s, one, tiles) })
 
-		pool := gputest.Keep(memory.NewDevicePool(r.dev, &memory.PoolOptions{Shareable: true}))(t)
-		shared := gputest.Keep(core.AllocFrom[uint32](r.a, pool, 1))(t)
+		pool := coretest.Keep(memory.NewDevicePool(r.dev, &memory.PoolOptions{Shareable: true}))(t)
+		shared := coretest.Keep(core.AllocFrom[uint32](r.a, pool, 1))(t)
 		time.AfterFunc(10*time.Millisecond, r.pause(r.a))
 		r.ok(shared.Fill(r.a, 2))
-		exported := gputest.Keep(memory.ExportBuffer(shared))(t)
+		exported := coretest.Keep(memory.ExportBuffer(shared))(t)
 		assert.Equal(t, []byte{2, 0, 0, 0}, r.fake.Read(shared.Ptr(), 4), "another process could read it at once")
-		r.sameMemory(gputest.Keep(memory.ImportBuffer[uint32](r.b, exported))(t), shared)
+		r.sameMemory(coretest.Keep(memory.ImportBuffer[uint32](r.b, exported))(t), shared)
 	})
 }
 
 func TestStandInNoNeedlessCalls(t *testing.T) {
 	onStandIn(t, standin.Options{}, func(r *rig) {
 		x, y, c := r.upload(r.a, 1), r.upload(r.a, 0), r.stream()
-		event := gputest.Keep(r.dev.NewEvent(nil))(t)
+		event := coretest.Keep(r.dev.NewEvent(nil))(t)
 		r.calls()
 		r.ok(x.Fill(r.a, 1), y.CopyFrom(r.a, x), r.mix(r.a, x, y, 0), x.CopyFromHost(r.a, []uint32{1}))
 		assert.Equal(t, []string{"cuMemsetD32Async", "cuMemcpyAsync", "cuLaunchKernelEx", "cuMemcpyHtoDAsync"}, r.calls())
 
-		plan := gputest.Keep(core.NewRef(nil), nil)(t)
+		plan := coretest.Keep(core.NewRef(nil), nil)(t)
 		r.ok(rawCopy(r.a, x, y, plan), rawCopy(r.a, x, y, plan))
 		assert.NotContains(t, r.calls(), "cuEventRecord")
 
@@ -419,7 +420,7 @@ func TestStandInAFailedWaitLosesNoOrder(t *testing.T) {
 func TestStandInTrackingStaysBounded(t *testing.T) {
 	onStandIn(t, standin.Options{}, func(r *rig) {
 		const views, streams = 1_000_000, 10_000
-		x := gputest.Keep(core.Alloc[uint32](r.a, views))(t)
+		x := coretest.Keep(core.Alloc[uint32](r.a, views))(t)
 		history := bridge.HandleOf(x).Use.History
 		for i := range views {
 			s := []*core.Stream{r.a, r.b}[i/1000%2]

@@ -10,10 +10,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/graph"
 	"github.com/purecuda/purecuda/internal/bridge"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 )
 
@@ -157,7 +157,7 @@ func (p *program) run() {
 	for range 2 + p.IntN(4) {
 		p.variables = append(p.variables, p.newVariable())
 	}
-	event := gputest.Keep(p.dev.NewEvent(nil))(p.t)
+	event := coretest.Keep(p.dev.NewEvent(nil))(p.t)
 	for range *pick(p, []int{10, 40, 40, 250}) {
 		p.step(event)
 	}

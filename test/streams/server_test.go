@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 )
 
@@ -88,8 +88,8 @@ func TestGPUCrowdOnManyStreams(t *testing.T)     { aloneOnGPU(t, crowd(1000), "G
 // A stream has a full launch queue and waiting copies, and stays paused until the
 // end. So a call that it delayed would never return.
 func nothingElseIsDelayed(r *rig) {
-	x, large := r.upload(r.a, 7), gputest.Keep(core.Alloc[uint32](r.a, 8<<20))(r.t)
-	event := gputest.Keep(r.dev.NewEvent(nil))(r.t)
+	x, large := r.upload(r.a, 7), coretest.Keep(core.Alloc[uint32](r.a, 8<<20))(r.t)
+	event := coretest.Keep(r.dev.NewEvent(nil))(r.t)
 	resume := r.pause(r.a)
 	r.ok(r.a.Record(event))
 	var blocked sync.WaitGroup
@@ -150,6 +150,36 @@ func nothingElseIsDelayed(r *rig) {
 func TestStandInNothingElseIsDelayed(t *testing.T) { onStandIn(t, shortQueues, nothingElseIsDelayed) }
 func TestGPUNothingElseIsDelayed(t *testing.T)     { aloneOnGPU(t, nothingElseIsDelayed) }
 
+// The stand-in's queue has no end here, so only package core can hold a launch back.
+func TestStandInAStreamStaysShorterThanTheLaunchQueue(t *testing.T) {
+	onStandIn(t, standin.Options{}, func(r *rig) {
+		launch := func() { assert.NoError(t, r.kernels["spin"].Launch(r.a, one, time.Duration(0))) }
+		r.fake.Forget()
+		for range 10 {
+			for range 100 {
+				launch()
+			}
+			r.sync(r.a)
+		}
+		assert.Equal(t, 10, r.fake.Count("cuEventRecord"), "one for each wait")
+
+		resume := r.pause(r.a)
+		r.fake.Forget()
+		var launching sync.WaitGroup
+		launching.Go(func() {
+			for range 2000 {
+				launch()
+			}
+		})
+		r.eventually(func() bool { return r.fake.Count("cuEventQuery") > 0 }, "the launch waits")
+		assert.InDelta(t, 448, r.fake.Count("cuLaunchKernelEx"), 64)
+		assert.False(t, must(r.a.Query())(t))
+		resume()
+		launching.Wait()
+		assert.Equal(t, 2000, r.fake.Count("cuLaunchKernelEx"))
+	})
+}
+
 var cancelScenarios = scenarios{
 	"ADownloadLeavesTheSliceAlone": func(r *rig) {
 		for _, n := range []int{1, 1 << 18, 8 << 20} {
@@ -185,7 +215,7 @@ func TestStandInCancelled(t *testing.T) { cancelScenarios.onStandIn(t) }
 
 func TestStandInBlockingSyncDoesNotSpin(t *testing.T) {
 	onStandIn(t, standin.Options{}, func(r *rig) {
-		s := gputest.Keep(r.dev.NewStream(&core.StreamOptions{BlockingSync: true}))(t)
+		s := coretest.Keep(r.dev.NewStream(&core.StreamOptions{BlockingSync: true}))(t)
 		x := r.upload(s, 1)
 		for _, wait := range []func(){func() { r.sync(s) }, func() { r.read(s, x) }} {
 			time.AfterFunc(40*time.Millisecond, r.pause(s))

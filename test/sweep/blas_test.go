@@ -6,8 +6,8 @@ import (
 
 	"github.com/purecuda/purecuda/compute/blas"
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/internal/testing/apitest"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
 	"github.com/purecuda/purecuda/loader"
@@ -58,7 +58,7 @@ func upToTheLibrary(err error) error {
 }
 
 func needLibrary(t *testing.T, name loader.Name) {
-	gputest.Device(t)
+	coretest.Device(t)
 	if _, err := loader.Find(loader.KindLibrary, name); err != nil {
 		testenv.Missing(t, "%v", err)
 	}
@@ -75,7 +75,7 @@ func TestBlasWithoutItsLibraries(t *testing.T) {
 		checked.checkArguments(t)
 	})
 
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	empty := []string{"CopyToHost", "Slice"} // the zero Matrix has no elements
 	apitest.Check[blas.Matrix[float32]](t, nil, apitest.Options{Args: []any{stream}, Succeeds: empty})
 	apitest.Check[blas.Plan[float32, float32]](t, nil, apitest.Options{Args: []any{stream, square(zeros[float32](t, stream, 16))}})

@@ -6,8 +6,8 @@ import (
 
 	"github.com/purecuda/purecuda/compute/fft"
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/internal/testing/apitest"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 	"github.com/purecuda/purecuda/loader"
 )
@@ -26,7 +26,7 @@ func TestFFTWithoutItsLibrary(t *testing.T) {
 		p, err := fft.NewPlan[complex64](s, []int{8}, nil)
 		return errors.Join(upToTheLibrary(err), p.Close())
 	}}.checkArguments(t)
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	options := apitest.Options{Args: []any{stream, zeros[complex64](t, stream, 8), zeros[float32](t, stream, 14)}}
 	apitest.Check[complexPlan](t, nil, options)
 	apitest.Check[realPlan](t, nil, options)
@@ -34,9 +34,9 @@ func TestFFTWithoutItsLibrary(t *testing.T) {
 
 func TestGPUFFT(t *testing.T) {
 	needLibrary(t, loader.CUFFT)
-	stream := gputest.Stream(t)
-	openComplex := func() *complexPlan { return gputest.Keep(fft.NewPlan[complex64](stream, []int{8}, nil))(t) }
-	openReal := func() *realPlan { return gputest.Keep(fft.NewRealPlan[float32, complex64](stream, []int{14}, nil))(t) }
+	stream := coretest.Stream(t)
+	openComplex := func() *complexPlan { return coretest.Keep(fft.NewPlan[complex64](stream, []int{8}, nil))(t) }
+	openReal := func() *realPlan { return coretest.Keep(fft.NewRealPlan[float32, complex64](stream, []int{14}, nil))(t) }
 	options := apitest.Options{Args: []any{stream, zeros[complex64](t, stream, 8), zeros[float32](t, stream, 14)}}
 	apitest.Check(t, openComplex, options)
 	apitest.Check(t, openReal, options)

@@ -9,8 +9,8 @@ import (
 
 	"github.com/purecuda/purecuda/compute/random"
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/internal/testing/apitest"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 )
 
@@ -19,8 +19,8 @@ func TestRandom(t *testing.T) {
 	if d == nil {
 		return
 	}
-	stream := gputest.Stream(t)
-	open := func() *random.Generator { return gputest.Keep(random.New(stream.Device(), 1))(t) }
+	stream := coretest.Stream(t)
+	open := func() *random.Generator { return coretest.Keep(random.New(stream.Device(), 1))(t) }
 	g, x := open(), zeros[float32](t, stream, 4)
 	for _, c := range []call[float32]{
 		{[]int{4}, func(s *core.Stream, b floats) error { return random.Uniform(s, b[0], g) }},
@@ -50,7 +50,7 @@ func TestNewGenerator(t *testing.T) {
 	if d == nil {
 		return
 	}
-	dev := gputest.Device(t)
+	dev := coretest.Device(t)
 	d.FailEach(func() error {
 		g, err := random.New(dev, 1)
 		return errors.Join(err, d.Spare(func() error {

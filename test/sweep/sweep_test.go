@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/internal/testing/apitest"
-	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 )
 
@@ -22,12 +22,12 @@ type call[T any] struct {
 type calls[T any] map[string]call[T]
 
 func zeros[T any](t *testing.T, stream *core.Stream, n int) *core.Buffer[T] {
-	return gputest.Keep(core.Upload(stream, make([]T, n)))(t)
+	return coretest.Keep(core.Upload(stream, make([]T, n)))(t)
 }
 
 // prepare returns a stream and the buffers for c.
 func (c call[T]) prepare(t *testing.T) (stream *core.Stream, buffers []*core.Buffer[T]) {
-	stream = gputest.Stream(t)
+	stream = coretest.Stream(t)
 	for _, n := range c.lengths {
 		buffers = append(buffers, zeros[T](t, stream, n))
 	}
@@ -43,7 +43,7 @@ func (c call[T]) failEach(t *testing.T, d *standin.Driver, absorbed ...string) {
 // checkArguments tries the stream and each buffer as nil, zero, closed and closing.
 func (c call[T]) checkArguments(t *testing.T) {
 	stream, buffers := c.prepare(t)
-	apitest.CheckArgument(t, "the stream", func() *core.Stream { return gputest.Stream(t) },
+	apitest.CheckArgument(t, "the stream", func() *core.Stream { return coretest.Stream(t) },
 		func(s *core.Stream) error { return c.run(s, buffers) })
 	for i, n := range c.lengths {
 		apitest.CheckArgument(t, fmt.Sprint("buffer ", i), func() *core.Buffer[T] { return zeros[T](t, stream, n) },

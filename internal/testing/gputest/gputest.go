@@ -1,4 +1,4 @@
-// Package gputest gives tests a GPU, or skips them, and fails a run that leaks.
+// Package gputest adds to package coretest what only this module's tests need.
 package gputest
 
 import (
@@ -43,12 +43,10 @@ func Main(m *testing.M) {
 	os.Exit(code)
 }
 
-func Device(t testing.TB) *core.Device { t.Helper(); return coretest.Device(t) }
-
 // NeedDriver skips the test unless the driver supports CUDA major.minor.
 func NeedDriver(t testing.TB, major, minor int) {
 	t.Helper()
-	Device(t)
+	coretest.Device(t)
 	version, err := core.CUDAVersion()
 	require.NoError(t, err)
 	if !version.AtLeast(major, minor) {
@@ -59,29 +57,16 @@ func NeedDriver(t testing.TB, major, minor int) {
 // NeedCapability skips the test unless the GPU has compute capability major.minor.
 func NeedCapability(t testing.TB, major, minor int) {
 	t.Helper()
-	if have := Device(t).ComputeCapability(); !have.AtLeast(major, minor) {
+	if have := coretest.Device(t).ComputeCapability(); !have.AtLeast(major, minor) {
 		testenv.Unsupported(t, "needs compute capability %d.%d, and this GPU has %v", major, minor, have)
 	}
 }
 
-func Keep[T interface{ Close() error }](value T, err error) func(testing.TB) T {
-	return coretest.Keep(value, err)
-}
-func Stream(t testing.TB) *core.Stream { t.Helper(); return coretest.Stream(t) }
-func Library(t testing.TB, source string) *core.Library {
-	t.Helper()
-	return coretest.Library(t, source)
-}
-func Kernel(t testing.TB, source, name string) *core.Kernel {
-	t.Helper()
-	return coretest.Kernel(t, source, name)
-}
-
-// KernelOf returns a kernel of lib, already loaded onto [Device].
+// KernelOf returns a kernel of lib, already loaded onto the first GPU.
 func KernelOf(t testing.TB, lib *core.Library, name string) *core.Kernel {
 	t.Helper()
-	kernel := Keep(lib.Kernel(name))(t)
-	_, err := kernel.Params(Device(t))
+	kernel := coretest.Keep(lib.Kernel(name))(t)
+	_, err := kernel.Params(coretest.Device(t))
 	require.NoError(t, err)
 	return kernel
 }
@@ -92,15 +77,6 @@ func Sync(t testing.TB, stream *core.Stream) {
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()
 	require.NoError(t, stream.Sync(ctx))
-}
-
-// Download returns the elements of a buffer.
-func Download[T any](t testing.TB, stream *core.Stream, buffer *core.Buffer[T]) []T {
-	t.Helper()
-	Sync(t, stream)
-	elements := make([]T, buffer.Len())
-	require.NoError(t, buffer.CopyToHost(stream, elements))
-	return elements
 }
 
 // Pause holds up the stream's later work until resume is called or the test

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/tensor"
 	"github.com/purecuda/purecuda/core/texture"
 	"github.com/purecuda/purecuda/cuda"
@@ -26,12 +27,12 @@ var one = core.Grid1D(1, 1)
 
 func load(t *testing.T) (*Kernels, *core.Stream) {
 	t.Helper()
-	return gputest.Keep(LoadKernels(gputest.Device(t)))(t), gputest.Stream(t)
+	return coretest.Keep(LoadKernels(coretest.Device(t)))(t), coretest.Stream(t)
 }
 
 func upload[T any](t *testing.T, stream *core.Stream, elements ...T) *core.Buffer[T] {
 	t.Helper()
-	return gputest.Keep(core.Upload(stream, elements))(t)
+	return coretest.Keep(core.Upload(stream, elements))(t)
 }
 
 // sample returns a shape, and the numbers that the kernels write for it.
@@ -59,7 +60,7 @@ func calls(t *testing.T, k *Kernels, s *core.Stream) map[string]call {
 	var word Word
 	binary.LittleEndian.PutUint32(word.Bytes[:], math.Float32bits(1.5))
 	bytes, table := upload[uint16](t, s, 0x2a07), upload(t, s, upload(t, s, int32(-9)).Ptr())
-	null := gputest.Keep(core.Alloc[int32](s, 0))(t)
+	null := coretest.Keep(core.Alloc[int32](s, 0))(t)
 	var varying int32 // keeps the compiler from making constants of the arguments
 
 	return map[string]call{
@@ -93,7 +94,7 @@ func calls(t *testing.T, k *Kernels, s *core.Stream) map[string]call {
 
 func replay(t *testing.T, stream *core.Stream, g *graph.Graph) {
 	t.Helper()
-	require.NoError(t, gputest.Keep(g.Instantiate(nil))(t).Launch(stream))
+	require.NoError(t, coretest.Keep(g.Instantiate(nil))(t).Launch(stream))
 }
 
 // check makes a call directly and from a graph, and counts its allocations.
@@ -101,12 +102,12 @@ func (c call) check(t *testing.T, stream *core.Stream) {
 	zeros := make([]float64, len(c.want))
 	direct, captured := upload(t, stream, zeros...), upload(t, stream, zeros...)
 	// The capture comes first, since a first launch has the most to set up.
-	g := gputest.Keep(graph.Capture(stream, func(*graph.Builder) error { return c.launch(captured) }, nil))(t)
-	assert.Equal(t, zeros, gputest.Download(t, stream, captured), "before the graph ran")
+	g := coretest.Keep(graph.Capture(stream, func(*graph.Builder) error { return c.launch(captured) }, nil))(t)
+	assert.Equal(t, zeros, coretest.Download(t, stream, captured), "before the graph ran")
 	replay(t, stream, g)
-	assert.Equal(t, c.want, gputest.Download(t, stream, captured), "from a graph")
+	assert.Equal(t, c.want, coretest.Download(t, stream, captured), "from a graph")
 	require.NoError(t, c.launch(direct))
-	assert.Equal(t, c.want, gputest.Download(t, stream, direct))
+	assert.Equal(t, c.want, coretest.Download(t, stream, direct))
 	assertNoAllocation(t, func() error { return c.launch(direct) })
 	gputest.Sync(t, stream)
 }
@@ -130,7 +131,7 @@ func TestGPUValuesArriveIntact(t *testing.T) {
 	}
 	shorts := upload[int16](t, stream, 0, 0, 0)
 	require.NoError(t, k.FillShort3(stream, core.Grid1D(3, 3), shorts, -4))
-	assert.Equal(t, []int16{-4, -1, 2}, gputest.Download(t, stream, shorts))
+	assert.Equal(t, []int16{-4, -1, 2}, coretest.Download(t, stream, shorts))
 }
 
 func onlyPTX(t *testing.T) string {
@@ -142,31 +143,31 @@ func onlyPTX(t *testing.T) string {
 
 func TestGPUNewerGPUsGetPTX(t *testing.T) {
 	gputest.NeedDriver(t, 12, 9)
-	e := gputest.Keep(core.LoadEmbedded(gputest.Device(t), onlyPTX(t), "enums"))(t)
+	e := coretest.Keep(core.LoadEmbedded(coretest.Device(t), onlyPTX(t), "enums"))(t)
 	assert.Equal(t, core.PTX, e.Library().Code().Format())
-	stream := gputest.Stream(t)
+	stream := coretest.Stream(t)
 	out := upload[float64](t, stream, 0, 0, 0)
 	require.NoError(t, e.Kernel(0).Launch(stream, one, out, FillSolid, TurnLeft, MaskTop))
-	assert.Equal(t, []float64{1, 1, 1}, gputest.Download(t, stream, out))
+	assert.Equal(t, []float64{1, 1, 1}, coretest.Download(t, stream, out))
 }
 
 func TestGPUVariables(t *testing.T) {
 	k, stream := load(t)
 	shape, want := sample(t, stream, 77)
-	require.NoError(t, gputest.Keep(k.Favourite())(t).CopyFromHost(stream, []Shape{shape}))
-	require.NoError(t, gputest.Keep(k.Matrix())(t).CopyFromHost(stream, [][3]float32{{1, 2, 3}, {4, 5, 6}}))
+	require.NoError(t, coretest.Keep(k.Favourite())(t).CopyFromHost(stream, []Shape{shape}))
+	require.NoError(t, coretest.Keep(k.Matrix())(t).CopyFromHost(stream, [][3]float32{{1, 2, 3}, {4, 5, 6}}))
 	out := upload(t, stream, make([]float64, 15)...)
 	require.NoError(t, k.Variables(stream, one, out))
-	assert.Equal(t, append([]float64{6, 5, 41}, want...), gputest.Download(t, stream, out))
-	assert.Equal(t, []uint32{41}, gputest.Download(t, stream, gputest.Keep(k.Launches())(t)))
-	assert.Equal(t, []int32{6}, gputest.Download(t, stream, gputest.Keep(k.SharedCount())(t)))
+	assert.Equal(t, append([]float64{6, 5, 41}, want...), coretest.Download(t, stream, out))
+	assert.Equal(t, []uint32{41}, coretest.Download(t, stream, coretest.Keep(k.Launches())(t)))
+	assert.Equal(t, []int32{6}, coretest.Download(t, stream, coretest.Keep(k.SharedCount())(t)))
 }
 
 func TestGPUTextureAndSurface(t *testing.T) {
 	k, stream := load(t)
-	array := gputest.Keep(texture.NewArray[float32](stream.Context(), texture.Shape{Width: 2, Height: 2}, &texture.ArrayOptions{Surface: true}))(t)
+	array := coretest.Keep(texture.NewArray[float32](stream.Context(), texture.Shape{Width: 2, Height: 2}, &texture.ArrayOptions{Surface: true}))(t)
 	require.NoError(t, array.CopyFromHost(stream, []float32{1, 2, 3, 4}))
-	image, surface := gputest.Keep(texture.New(array, nil))(t), gputest.Keep(texture.NewSurface(array))(t)
+	image, surface := coretest.Keep(texture.New(array, nil))(t), coretest.Keep(texture.NewSurface(array))(t)
 	call{func(out *core.Buffer[float64]) error {
 		return k.Images(stream, one, out, image, surface, Sampler{X: 1, Texture: image.Handle()})
 	}, []float64{2, 3, 4}}.check(t, stream)
@@ -175,23 +176,23 @@ func TestGPUTextureAndSurface(t *testing.T) {
 func TestGPUTensorMap(t *testing.T) {
 	gputest.NeedCapability(t, 9, 0)
 	k, stream := load(t)
-	view := gputest.Keep(tensor.Of(upload(t, stream, make([]float32, 256)...), 16, 16))(t)
-	tiles := gputest.Keep(tensor.NewTiledMap(stream.Device(), view, []int{8, 8}, nil))(t)
+	view := coretest.Keep(tensor.Of(upload(t, stream, make([]float32, 256)...), 16, 16))(t)
+	tiles := coretest.Keep(tensor.NewTiledMap(stream.Device(), view, []int{8, 8}, nil))(t)
 	want, err := tiles.Descriptor()
 	require.NoError(t, err)
 	out := upload(t, stream, make([]uint64, 16)...)
 	launch := func() error { return k.Describe(stream, one, out, tiles) }
-	replay(t, stream, gputest.Keep(graph.Capture(stream, func(*graph.Builder) error { return launch() }, nil))(t))
-	assert.Equal(t, want.Opaque[:], gputest.Download(t, stream, out), "from a graph")
+	replay(t, stream, coretest.Keep(graph.Capture(stream, func(*graph.Builder) error { return launch() }, nil))(t))
+	assert.Equal(t, want.Opaque[:], coretest.Download(t, stream, out), "from a graph")
 	require.NoError(t, out.Fill(stream, 0))
 	assertNoAllocation(t, launch)
-	assert.Equal(t, want.Opaque[:], gputest.Download(t, stream, out))
+	assert.Equal(t, want.Opaque[:], coretest.Download(t, stream, out))
 }
 
 func TestGPUCondition(t *testing.T) {
 	k, stream := load(t)
 	out := upload[float64](t, stream, 0)
-	replay(t, stream, gputest.Keep(graph.Capture(stream, func(b *graph.Builder) error {
+	replay(t, stream, coretest.Keep(graph.Capture(stream, func(b *graph.Builder) error {
 		taken, err := b.NewCondition(0)
 		if err != nil {
 			return err
@@ -200,7 +201,7 @@ func TestGPUCondition(t *testing.T) {
 			return k.FillDouble(b.Stream(), one, out, 99)
 		}))
 	}, nil))(t))
-	assert.Equal(t, []float64{99}, gputest.Download(t, stream, out))
+	assert.Equal(t, []float64{99}, coretest.Download(t, stream, out))
 }
 
 // The stand-in refuses cubins, so in the tests below the PTX is loaded.
@@ -220,8 +221,8 @@ func TestLaunchesMatchTheCompiledParameters(t *testing.T) {
 	for name, c := range all {
 		t.Run(name, func(t *testing.T) { assertNoAllocation(t, func() error { return c.launch(out) }) })
 	}
-	assert.Equal(t, 2, gputest.Keep(k.Matrix())(t).Len())
-	assert.Equal(t, 1, gputest.Keep(k.Launches())(t).Len())
+	assert.Equal(t, 2, coretest.Keep(k.Matrix())(t).Len())
+	assert.Equal(t, 1, coretest.Keep(k.Launches())(t).Len())
 }
 
 func TestLoadSaysWhatIsMissing(t *testing.T) {
@@ -256,7 +257,7 @@ func TestFailedLoadsLeaveNothing(t *testing.T) {
 	if d == nil {
 		return
 	}
-	dev, code := gputest.Device(t), onlyPTX(t)
+	dev, code := coretest.Device(t), onlyPTX(t)
 	d.FailEach(func() error {
 		e, err := core.LoadEmbedded(dev, code, "enums", "scalars")
 		return errors.Join(err, d.Spare(e.Close))
@@ -269,10 +270,10 @@ func TestNilZeroAndClosedKernels(t *testing.T) {
 	if standin.Start(t, standin.Options{}) == nil {
 		return
 	}
-	stream := gputest.Stream(t)
-	apitest.Check(t, func() *Kernels { return gputest.Keep(LoadKernels(stream.Device()))(t) },
+	stream := coretest.Stream(t)
+	apitest.Check(t, func() *Kernels { return coretest.Keep(LoadKernels(stream.Device()))(t) },
 		apitest.Options{Args: []any{stream, one, upload[float64](t, stream, 0)}})
 	apitest.Check(t, func() *core.Embedded {
-		return gputest.Keep(core.LoadEmbedded(stream.Device(), kernelsCode, "enums"))(t)
+		return coretest.Keep(core.LoadEmbedded(stream.Device(), kernelsCode, "enums"))(t)
 	}, apitest.Options{})
 }

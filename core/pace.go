@@ -1,0 +1,31 @@
+package core
+
+import (
+	"context"
+
+	"github.com/purecuda/purecuda/internal/order"
+)
+
+// paceInterval is the number of operations between two calls of pace.
+const paceInterval = 128
+
+// pace keeps a stream to about 512 unfinished operations, for a caller that has its lock.
+//
+// The driver's launch queue holds about twice as many. A call that finds it full blocks
+// there, with a thread and with a lock that calls on other streams need. Here the caller
+// waits instead, as any other waiter does.
+func (t *timeline) pace() {
+	t.unpaced = 0
+	if t.capture != nil {
+		return
+	}
+	last := len(t.milestones) - 1
+	oldest, latest := t.milestones[0], t.milestones[last]
+	copy(t.milestones[:], t.milestones[1:])
+	t.milestones[last] = t.Submitted().Position
+	// If these fail the driver does the waiting, and the operation's own call reports a fault.
+	if !(order.Point{Timeline: &t.Timeline, Position: latest}).Done() { // or else the program waits often enough
+		_ = t.markSubmitted()
+		_ = t.Wait(context.Background(), oldest)
+	}
+}
