@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"errors"
 
 	"github.com/purecuda/purecuda/internal/order"
 )
@@ -23,9 +24,11 @@ func (t *timeline) pace() {
 	oldest, latest := t.milestones[0], t.milestones[last]
 	copy(t.milestones[:], t.milestones[1:])
 	t.milestones[last] = t.Submitted().Position
-	// If these fail the driver does the waiting, and the operation's own call reports a fault.
-	if !(order.Point{Timeline: &t.Timeline, Position: latest}).Done() { // or else the program waits often enough
-		_ = t.markSubmitted()
-		_ = t.Wait(context.Background(), oldest)
+	if (order.Point{Timeline: &t.Timeline, Position: latest}).Done() {
+		return // the program waits often enough
+	}
+	// If this fails the driver does the waiting, and the operation's own call reports a fault.
+	if err := errors.Join(t.markSubmitted(), t.Wait(context.Background(), oldest)); !errors.Is(err, ErrCapturing) {
+		finishedOrWarn(err)
 	}
 }

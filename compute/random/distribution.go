@@ -69,13 +69,3 @@ func checkNormal(mean, deviation float64) error {
 	}
 	return fmt.Errorf("the mean is %v and the deviation %v; both must be finite, and the deviation cannot be negative", mean, deviation)
 }
-
-// Poisson fills dst with Poisson counts of the given mean, which is from 0 to 10⁹.
-func Poisson[T ~int32 | ~uint32](stream *core.Stream, dst *core.Buffer[T], g *Generator, mean float64) error {
-	if math.IsNaN(mean) || mean < 0 || mean > 1e9 {
-		return fmt.Errorf("random.Poisson: the mean is %v, and must be from 0 to 1e9", mean)
-	}
-	return failed("Poisson", fill(stream, dst, g, func(c call) error {
-		return c.Poisson(stream, c.config, dst.AsBytes(), c.size, c.seed, c.fill, c.replays, mean)
-	}))
-}

@@ -12,4 +12,4 @@
 // The values are not fit for cryptography.
 package random
 
-//go:generate go tool purecuda gen --type kernels --arch sm_75,sm_80,sm_90,sm_100,sm_120,compute_75 -t Normal32=normal32<false> -t LogNormal32=normal32<true> -t Normal64=normal64<false> -t LogNormal64=normal64<true> philox.cu
+//go:generate go tool purecuda gen --type kernels --prefix kernels --arch sm_75,sm_80,sm_90,sm_100,sm_120,compute_75 -t Normal32=normal32<false> -t LogNormal32=normal32<true> -t Normal64=normal64<false> -t LogNormal64=normal64<true> philox.cu

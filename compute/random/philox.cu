@@ -115,30 +115,45 @@ __global__ void normal64(u8 *dst, u64 size, u64 seed, u64 fill, const u64 *repla
 	});
 }
 
-// Poisson draws by inversion for a small mean, and otherwise by transformed
-// rejection with a squeeze (Hormann, 1993), whose names the constants have.
-struct Poisson {
-	double mean, logMean, zero, a, b, inverseAlpha, vr;
+// An AliasTable is a distribution over aliasCells consecutive counts, for Walker's alias
+// method. The low bits of a random word choose a cell. If its other bits are below the
+// cell's, the result is that cell's count, and otherwise the one that its low bits name.
+constexpr int aliasCells = 512;
+struct AliasTable {
+	u32 first, cells[aliasCells];
+};
 
-	__device__ Poisson(double mean) : mean(mean), logMean(log(mean)), zero(exp(-mean)) {
+extern "C" __global__ void tabulated(u8 *dst, u64 size, u64 seed, u64 fill, const u64 *replays, const __grid_constant__ AliasTable table) {
+	__shared__ u32 cells[aliasCells];
+	for (int i = threadIdx.x; i < aliasCells; i += blockDim.x) cells[i] = table.cells[i];
+	__syncthreads();
+	Source source(seed, fill, replays);
+	auto draw = [&](u32 word) {
+		u32 cell = cells[word % aliasCells];
+		return table.first + (word / aliasCells < cell / aliasCells ? word : cell) % aliasCells;
+	};
+	generate(dst, size, [&](u64 group) {
+		uint4 r = source.bits(group);
+		return uint4{draw(r.x), draw(r.y), draw(r.z), draw(r.w)};
+	});
+}
+
+// Poisson draws by transformed rejection with a squeeze (Hormann, 1993), whose names
+// the constants have. The mean is 10 or more.
+struct Poisson {
+	double mean, logMean, a, b, inverseAlpha, vr;
+
+	__device__ Poisson(double mean) : mean(mean), logMean(log(mean)) {
 		b = 0.931 + 2.53 * sqrt(mean);
 		a = -0.059 + 0.02483 * b;
 		inverseAlpha = 1.1239 + 1.1328 / (b - 3.4);
 		vr = 0.9277 - 3.6224 / (b - 2);
 	}
 
-	__device__ u32 invert(double u) const {
-		u32 k = 0;
-		// Rounding can leave the probabilities' sum short of u, so stop where they vanish.
-		for (double p = zero; u >= p && p > 0x1p-70; p *= mean / ++k) u -= p;
-		return k;
-	}
-
 	// Each element has its own counters. The top 16 bits number its attempts.
 	__device__ __noinline__ u32 draw(Source source, u64 element) const {
 		for (u64 index = element;; index += 1ull << 48) {
 			uint4 r = source.bits(index);
-			if (mean < 10) return invert(unit(r.x, r.y));
 			double u = unit(r.x, r.y) - 0.5, v = 1 - unit(r.z, r.w), us = 0.5 - fabs(u);
 			double k = floor((2 * a / us + b) * u + mean + 0.43);
 			if (us >= 0.07 && v <= vr) return k;

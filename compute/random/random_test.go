@@ -128,7 +128,7 @@ func TestGPUContinuousDistributions(t *testing.T) {
 
 func TestGPUPoisson(t *testing.T) {
 	g := generator(t, 6)
-	for _, mean := range []float64{0, 0.01, 3.5, 9.99, 10, 77, 1e4, 1e9} {
+	for _, mean := range []float64{0, 0.01, 3.5, 77, 1000, 1000.5, 1e4, 1e9} {
 		values := sample(t, func(s *core.Stream, b *core.Buffer[uint32]) error { return random.Poisson(s, b, g, mean) })
 		slices.Sort(values)
 		if mean == 0 {

@@ -1,3 +1,5 @@
+//go:build !amd64 || purecuda_noasm
+
 package cthread
 
 import "syscall"

@@ -40,7 +40,7 @@ func mathPlan() (ops []operation) {
 	add("fft", 512<<20, 16, true, keepsUp, cupy, pytorch)
 	add("uniform", 512<<20, 16, true, keepsUp, cupy, pytorch)
 	add("normal", 512<<20, 16, true, keepsUp, cupy, pytorch)
-	add("poisson", 64<<20, 4, true, besideC)
+	add("poisson", 512<<20, 16, true, keepsUp)
 	for _, kind := range []string{"skinny", "skinny-half"} {
 		for _, rows := range []int{4, 16, 64} {
 			add(kind, rows, 64, true, besideC, target{Subject: sideTuned, Baseline: sideGo})

@@ -14,6 +14,8 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/purecuda/purecuda/internal/bridge"
+
 	"github.com/purecuda/purecuda/core/internal/relaxed"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/life"
@@ -157,7 +159,13 @@ func awaitFrees() bool {
 	ctx, cancel := context.WithTimeout(context.Background(), 50*time.Millisecond)
 	defer cancel()
 	err := AwaitFrees(ctx)
-	return err == nil || errors.Is(err, cuda.ErrContextLost)
+	if err == nil || errors.Is(err, cuda.ErrContextLost) {
+		return true
+	}
+	if !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, bridge.ErrCapturing) {
+		life.Warn(err)
+	}
+	return false
 }
 
 func trimAll() {

@@ -76,8 +76,8 @@ func (o *Options) Validate() error {
 	if o.Type != "" && (!token.IsIdentifier(o.Type) || slices.Contains(fileScope, o.Type)) {
 		return fmt.Errorf("--type %q is not a Go name that is free to use", o.Type)
 	}
-	if o.Prefix != "" && !exportedName(o.Prefix) {
-		return fmt.Errorf("--prefix %q is not a Go name that starts with a capital letter", o.Prefix)
+	if o.Prefix != "" && !token.IsIdentifier(o.Prefix) {
+		return fmt.Errorf("--prefix %q is not a Go name", o.Prefix)
 	}
 	for _, name := range o.Archs {
 		arch, err := gpuarch.Parse(name)
