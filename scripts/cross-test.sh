@@ -14,7 +14,7 @@ set -eu
 cd "$(dirname "$0")/.."
 root=$PWD
 build=$root/.build/cross
-export CGO_ENABLED=0
+export CGO_ENABLED=0 GOFLAGS="-trimpath ${GOFLAGS-}" # as the release is built, to share its build cache
 
 need() {
 	for tool in "$@"; do

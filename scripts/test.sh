@@ -11,4 +11,7 @@ if [ "$(uname -s)" = Linux ]; then
 fi
 mkdir -p .build
 go build -o .build/runner ./tools/runner
-go test -json -timeout=20m "$@" | .build/runner -count -log .build/test.log
+# The race detector would have each child process sleep for a second as it exits.
+export GORACE="atexit_sleep_ms=0 ${GORACE-}"
+# "make lint" runs vet. Many tests mostly wait, so one more package runs than there are cores.
+go test -json -vet=off -p $(($(getconf _NPROCESSORS_ONLN) + 1)) -timeout=20m "$@" | .build/runner -count -log .build/test.log

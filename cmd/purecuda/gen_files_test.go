@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/purecuda/purecuda/internal/testing/testenv"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -42,6 +44,7 @@ std::string run(const std::vector<uint8_t> &in, int64_t *out) {
 `
 
 func TestHostCodeNeedsNVCC(t *testing.T) {
+	testenv.Slow(t)
 	files := map[string]string{"k.cuh": hostSource, "tile.h": "constexpr int TILE = 1;"}
 	p := newProject(t, "13.2", files)
 	assert.Contains(t, p.gen(exitFailure, "k.cuh"), "pass --compiler nvcc")
@@ -111,6 +114,7 @@ static __device__ int calls;
 extern "C" __global__ void root(int *x, Span s) { calls++; leaf<<<1, s.count>>>(x, s.first); }`
 
 func TestGenLinksRelocatableCode(t *testing.T) {
+	testenv.Slow(t)
 	for _, toolkit := range []string{"12.9", "13.2", nvccToolkit} {
 		p := newProject(t, toolkit, map[string]string{"k.cu": launchingSource})
 		for _, flag := range []string{"-X-rdc=true", "--relocatable"} {
@@ -126,6 +130,7 @@ func TestGenLinksRelocatableCode(t *testing.T) {
 }
 
 func TestGenConstants(t *testing.T) {
+	testenv.Slow(t)
 	files := map[string]string{
 		"k.cu": `#include "near.h"
 			constexpr int TILE = 16, kArea = TILE * TILE;
@@ -159,6 +164,7 @@ func TestGenConstants(t *testing.T) {
 }
 
 func TestGenStoresTypesAndLines(t *testing.T) {
+	testenv.Slow(t)
 	for _, toolkit := range bothCompilers {
 		p := newProject(t, toolkit, map[string]string{"k.cu": `typedef float real; struct P { int a, b; }; enum E : short {};
 			extern "C" __global__ void k(const real *x, unsigned long long n, P *p, const void *v, E e, const float4 (*rows)[2], int **) { p->a = *x; }`})

@@ -97,6 +97,7 @@ const saxpySource = `extern "C" __global__ void saxpy(float a, const float *x, f
 var compiledPart = regexp.MustCompile("// (NVRTC|nvcc) .*|(?s)\nconst \\w+ = `.*")
 
 func TestGenVariedKernels(t *testing.T) {
+	testenv.Slow(t)
 	var declarations []string
 	for _, toolkit := range []string{"12.9", "13.2", nvccToolkit} {
 		p := newProject(t, toolkit, nil)
@@ -123,6 +124,7 @@ func TestGenVariedKernels(t *testing.T) {
 }
 
 func TestGenEveryMappedTypeWithTheOtherCompilers(t *testing.T) {
+	testenv.Slow(t)
 	for _, toolkit := range []string{"13.2", nvccToolkit} {
 		p := newProject(t, toolkit, nil)
 		dir := filepath.Join(testenv.Root(t), "cmd", "purecuda", "internal", "gentest")
@@ -211,6 +213,7 @@ func TestGenAnonymousNamespaceAlone(t *testing.T) {
 }
 
 func TestGenIsTheSameWhereverAndHoweverFilesAreSaved(t *testing.T) {
+	testenv.Slow(t)
 	for _, toolkit := range []string{"12.9", nvccToolkit} {
 		t.Run(toolkit, func(t *testing.T) { testGenIsTheSame(t, toolkit) })
 	}

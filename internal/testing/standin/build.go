@@ -1,7 +1,6 @@
 package standin
 
 import (
-	"crypto/sha256"
 	"embed"
 	"fmt"
 	"io/fs"
@@ -19,47 +18,44 @@ import (
 //go:embed driver
 var sources embed.FS
 
-// Build returns the path of the library for the Version and Without of opts. It
-// is compiled once and kept under .toolkit, named by a hash of what went into it.
+// Build returns the path of the library for the Version and Without of opts. It and
+// its object files are kept under .toolkit, named by a hash of what went into each.
 func Build(t testing.TB, opts Options) string {
 	t.Helper()
 	if runtime.GOOS != "linux" {
 		testenv.Unsupported(t, "the stand-in driver is written for Linux")
 	}
-	flags := append(testenv.Includes(t),
-		"-shared", "-fPIC", "-pthread", "-g", "-std=gnu11", "-D_GNU_SOURCE", "-fvisibility=hidden",
-		"-Wall", "-Wmissing-prototypes", "-Werror", "-Wno-unused-function", "-Wno-deprecated-declarations",
-		"-Wl,-soname,libcuda.so.1", "-Wl,--no-undefined", fmt.Sprintf("-DSTANDIN_VERSION=%d", opts.version()))
-	hidden := "{ local: " + strings.Join(append([]string{"nothing"}, opts.Without...), "; ") + "; };\n"
-
-	files, err := fs.Glob(sources, "driver/*")
+	names, err := fs.Glob(sources, "driver/*")
 	require.NoError(t, err)
-	hash := sha256.New()
-	_, _ = fmt.Fprintf(hash, "%s %q %q", runtime.GOARCH, flags, hidden)
-	for _, name := range files {
+	var headers string
+	files := map[string]string{}
+	for _, name := range names {
 		text, err := sources.ReadFile(name)
 		require.NoError(t, err)
-		_, _ = fmt.Fprintf(hash, "%s %x", name, sha256.Sum256(text))
-	}
-	cache := filepath.Join(testenv.Root(t), ".toolkit", "standin")
-	library := filepath.Join(cache, fmt.Sprintf("libcuda-%x.so", hash.Sum(nil)[:10]))
-	if _, err := os.Stat(library); err == nil {
-		return library
-	}
-
-	require.NoError(t, os.MkdirAll(cache, 0o755))
-	work, err := os.MkdirTemp(cache, "build") //nolint:usetesting // the rename below must stay on one file system
-	require.NoError(t, err)
-	defer func() { _ = os.RemoveAll(work) }()
-	require.NoError(t, os.CopyFS(work, sources))
-	script, built := filepath.Join(work, "hidden.map"), filepath.Join(work, "libcuda.so")
-	require.NoError(t, os.WriteFile(script, []byte(hidden), 0o644))
-	for _, name := range files {
-		if strings.HasSuffix(name, ".c") {
-			flags = append(flags, filepath.Join(work, name))
+		if files[name] = string(text); strings.HasSuffix(name, ".h") {
+			headers += files[name]
 		}
 	}
-	testenv.CC(t, append(flags, "-Wl,--version-script="+script, "-o", built)...)
-	require.NoError(t, os.Rename(built, library))
-	return library
+
+	link := []string{"-shared", "-pthread", "-Wl,-soname,libcuda.so.1", "-Wl,--no-undefined"}
+	for _, name := range names {
+		if !strings.HasSuffix(name, ".c") {
+			continue
+		}
+		flags := append(testenv.Includes(t), "-c", "-fPIC", "-pthread", "-g1", "-std=gnu11", "-D_GNU_SOURCE", "-fvisibility=hidden",
+			"-Wall", "-Wmissing-prototypes", "-Werror", "-Wno-unused-function", "-Wno-deprecated-declarations")
+		if strings.Contains(files[name], "SINCE(") || strings.Contains(files[name], "STANDIN_VERSION") {
+			flags = append(flags, fmt.Sprintf("-DSTANDIN_VERSION=%d", opts.version()))
+		}
+		link = append(link, testenv.Built(t, "%x.o", fmt.Sprint(flags, headers, files[name]), func(work, out string) {
+			require.NoError(t, os.CopyFS(work, sources))
+			testenv.CC(t, append(flags, filepath.Join(work, name), "-o", out)...)
+		}))
+	}
+	hidden := "{ local: " + strings.Join(append([]string{"nothing"}, opts.Without...), "; ") + "; };\n"
+	return testenv.Built(t, "libcuda-%x.so", fmt.Sprint(link, hidden), func(work, out string) {
+		script := filepath.Join(work, "hidden.map")
+		require.NoError(t, os.WriteFile(script, []byte(hidden), 0o644))
+		testenv.CC(t, append(link, "-Wl,--version-script="+script, "-o", out)...)
+	})
 }

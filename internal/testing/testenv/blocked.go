@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"bytes"
 	"regexp"
 	"runtime"
 	"testing"
@@ -8,7 +9,7 @@ import (
 )
 
 // goroutineHeading matches a line such as "goroutine 7 [chan receive, 2 minutes]:".
-var goroutineHeading = regexp.MustCompile(`(?m)^goroutine (\d+) [^[]*\[(\w+)`)
+var goroutineHeading = regexp.MustCompile(`^goroutine (\d+) [^[]*\[(\w+)`)
 
 // AwaitBlocked returns once every other goroutine that exists now has run until it
 // blocked or ended, and timers have had a moment to fire. Call it before asserting
@@ -44,13 +45,15 @@ func AwaitBlocked(t testing.TB) {
 // otherGoroutines returns the first word of each one's state, by ID.
 func otherGoroutines() map[string]string {
 	var stacks []byte
-	for size := 1 << 16; len(stacks) == cap(stacks); size *= 4 {
+	for size := 1<<16 + 4096*runtime.NumGoroutine(); len(stacks) == cap(stacks); size *= 4 {
 		stacks = make([]byte, size)
 		stacks = stacks[:runtime.Stack(stacks, true)]
 	}
 	states := map[string]string{}
-	for _, heading := range goroutineHeading.FindAllSubmatch(stacks, -1)[1:] { // the first is the caller
-		states[string(heading[1])] = string(heading[2])
+	for _, stack := range bytes.Split(stacks, []byte("\n\n"))[1:] { // the first is the caller
+		if heading := goroutineHeading.FindSubmatch(stack[:min(len(stack), 128)]); heading != nil {
+			states[string(heading[1])] = string(heading[2])
+		}
 	}
 	return states
 }

@@ -38,6 +38,14 @@ func Unsupported(t testing.TB, format string, args ...any) {
 	t.Skip(SkipUnsupported + fmt.Sprintf(format, args...))
 }
 
+// Slow skips, under -short, a test that spends its time in NVIDIA's compilers.
+func Slow(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		Unsupported(t, "left out by -short")
+	}
+}
+
 func skipOrFail(t testing.TB, variable, message string) {
 	t.Helper()
 	if os.Getenv(variable) == "1" {

@@ -7,6 +7,7 @@
 package nvmlstandin
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -58,21 +59,27 @@ func Build(t *testing.T, opts *Options) string {
 	if runtime.GOOS != "linux" {
 		testenv.Unsupported(t, "the stand-in NVML is for Linux")
 	}
-	sources, err := filepath.Glob(filepath.Join(testenv.Root(t), "internal", "testing", "standin", "nvmlstandin", "testdata", "*.c"))
+	sources, err := filepath.Glob(filepath.Join(testenv.Root(t), "internal", "testing", "standin", "nvmlstandin", "testdata", "*.[ch]"))
 	require.NoError(t, err)
-	library := filepath.Join(t.TempDir(), "libnvidia-ml.so.1")
 	args := append(testenv.Includes(t), "-shared", "-fPIC", "-pthread", "-Wall", "-Werror",
-		"-Wno-deprecated-declarations", "-Wl,-soname,libnvidia-ml.so.1", "-o", library)
+		"-Wno-deprecated-declarations", "-Wl,-soname,libnvidia-ml.so.1")
 	if opts.Version != "" {
 		args = append(args, `-DDRIVER_VERSION="`+opts.Version+`"`)
 	}
-	if len(opts.Without) > 0 {
-		script := library + ".map"
-		require.NoError(t, os.WriteFile(script, []byte("{ local: "+strings.Join(opts.Without, "; ")+"; };"), 0o600))
-		args = append(args, "-Wl,--version-script="+script)
+	hidden := "{ local: " + strings.Join(append([]string{"nothing"}, opts.Without...), "; ") + "; };"
+	inputs := fmt.Sprint(args, hidden)
+	for _, name := range sources {
+		text, err := os.ReadFile(name)
+		require.NoError(t, err)
+		if inputs += string(text); strings.HasSuffix(name, ".c") {
+			args = append(args, name)
+		}
 	}
-	testenv.CC(t, append(args, sources...)...)
-	return library
+	return testenv.Built(t, "libnvidia-ml-%x.so", inputs, func(work, out string) {
+		script := filepath.Join(work, "hidden.map")
+		require.NoError(t, os.WriteFile(script, []byte(hidden), 0o600))
+		testenv.CC(t, append(args, "-Wl,--version-script="+script, "-o", out)...)
+	})
 }
 
 // control calls one of the stand-in's own functions, which all take a string and two numbers.
