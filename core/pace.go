@@ -28,7 +28,26 @@ func (t *timeline) pace() {
 		return // the program waits often enough
 	}
 	// If this fails the driver does the waiting, and the operation's own call reports a fault.
-	if err := errors.Join(t.markSubmitted(), t.Wait(context.Background(), oldest)); !errors.Is(err, ErrCapturing) {
+	if err := errors.Join(t.markSubmitted(), t.waitUnlessStopped(oldest)); !errors.Is(err, ErrCapturing) {
 		finishedOrWarn(err)
+	}
+}
+
+// waitUnlessStopped waits for position, or until a [Supervisor] has failed the stream's
+// work. That can be slow to drain, and its caller has a deadline to keep.
+func (t *timeline) waitUnlessStopped(position order.Position) error {
+	if len(order.Supervisors()) == 0 {
+		return t.Wait(context.Background(), position)
+	}
+	for {
+		ctx, cancel := context.WithTimeout(context.Background(), 2*maxSpin)
+		err := t.Wait(ctx, position)
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+		if failure := supervise(context.Background(), t.queue).outcome(nil); failure != nil {
+			return nil //nolint:nilerr // the next wait for the stream reports it
+		}
 	}
 }

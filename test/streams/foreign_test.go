@@ -89,8 +89,8 @@ var foreignScenarios = scenarios{
 			r.ok(closed.Close(), y.CopyFrom(borrowed, x))
 			assert.Equal(r.t, []uint32{0, 1}, append(r.read(r.a, y), r.read(r.a, x)...), "the copy is recorded, and not made")
 			testenv.AwaitBlocked(r.t) // for the deleter
+			resume()
 		})
-		resume()
 		assert.Equal(r.t, []uint32{1}, r.read(borrowed, y))
 	},
 	"OnAStreamWhoseHandleWasGivenOut": func(r *rig) {

@@ -52,7 +52,13 @@ func onGPU(t *testing.T, test func(*rig)) {
 	coretest.Device(t)
 	code, err := gpuCode()
 	require.NoError(t, err)
-	test(newRig(t, nil, code))
+	r := newRig(t, nil, code)
+	// The driver readies a context with its first kernel, on that kernel's stream. Other
+	// streams wait for that, so it must not be one that a test has paused.
+	x, y := r.upload(r.a, 0), r.upload(r.a, 0)
+	r.ok(r.kernels["spin"].Launch(r.a, one, time.Duration(0)), x.Fill(r.a, 1), y.CopyFrom(r.a, x))
+	r.sync(r.a)
+	test(r)
 }
 
 // aloneOnGPU is onGPU in a child process.

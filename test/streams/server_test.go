@@ -3,6 +3,7 @@ package streams
 import (
 	"context"
 	"errors"
+	"io"
 	"runtime"
 	"runtime/pprof"
 	"slices"
@@ -10,6 +11,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -99,6 +102,11 @@ func nothingElseIsDelayed(r *rig) {
 	blocked.Go(func() { assert.NoError(r.t, large.CopyToHost(r.a, make([]uint32, large.Len()))) })
 	var launched atomic.Int32
 	var stop atomic.Bool
+	defer func() { // also after a failure
+		stop.Store(true)
+		resume()
+		blocked.Wait()
+	}()
 	blocked.Go(func() {
 		for ; !stop.Load(); launched.Add(1) {
 			assert.NoError(r.t, r.kernels["spin"].Launch(r.a, one, time.Duration(0)))
@@ -177,6 +185,30 @@ func TestStandInAStreamStaysShorterThanTheLaunchQueue(t *testing.T) {
 		resume()
 		launching.Wait()
 		assert.Equal(t, 2000, r.fake.Count("cuLaunchKernelEx"))
+	})
+}
+
+func TestStandInAFailedSupervisorEndsTheWaitForRoom(t *testing.T) {
+	onStandIn(t, standin.Options{}, func(r *rig) {
+		supervisor := core.NewSupervisor(nil)
+		work := coretest.Keep(supervisor.NewRef(nil), nil)(t)
+		resume := r.pause(r.a)
+		x, y := r.upload(r.b, 0), r.upload(r.b, 0)
+		r.ok(rawCopy(r.a, x, y, work))
+		var launching sync.WaitGroup
+		launching.Go(func() {
+			for range 600 {
+				assert.NoError(t, r.kernels["spin"].Launch(r.a, one, time.Duration(0)))
+			}
+		})
+		r.eventually(func() bool { return r.fake.Count("cuLaunchKernelEx") > 500 }, "the launches near the limit")
+		testenv.AwaitBlocked(t)
+		assert.Less(t, r.fake.Count("cuLaunchKernelEx"), 512)
+		supervisor.Fail(io.EOF)
+		launching.Wait()
+		resume()
+		assert.ErrorIs(t, r.a.Sync(t.Context()), io.EOF)
+		r.ok(work.Close())
 	})
 }
 
