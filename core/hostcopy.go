@@ -99,11 +99,6 @@ func (c hostCopy) run(ctx context.Context, kind MemoryKind) error {
 		return err
 	}
 	limits, err := c.stream.queue.context.dev.limits()
-	// The GPU has few queues for copies, which all streams share. One that waited there
-	// for its stream would hold up the others.
-	if err == nil && c.way == transfer.ToHost && c.hasToWait() {
-		err = c.stream.awaitTurn(ctx, c.memory.Use)
-	}
 	switch {
 	case err != nil:
 		return err
@@ -113,12 +108,6 @@ func (c hostCopy) run(ctx context.Context, kind MemoryKind) error {
 		return c.stage(ctx)
 	}
 	return c.stageInPieces(ctx)
-}
-
-// hasToWait reports whether the copy comes after work that may not be done.
-func (c hostCopy) hasToWait() bool {
-	var few [4]order.Point
-	return !c.stream.queue.timeline.Begun().Done() || len(c.memory.Use.Pending(few[:0])) > 0
 }
 
 // inlineBytes is the most ordinary memory that the driver puts into the stream

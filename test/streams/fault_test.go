@@ -108,7 +108,7 @@ func TestStandInEveryWaitSynchronizes(t *testing.T) {
 			r.ok(r.kernels["say"].Launch(r.a, one, int32(i)))
 			r.fake.Forget()
 			wait()
-			assert.NotEmpty(t, r.fake.Calls("cuEventSynchronize", "cuStreamSynchronize"), i)
+			assert.Len(t, r.fake.Calls("cuEventSynchronize", "cuStreamSynchronize"), 1, i)
 		}
 	})
 }

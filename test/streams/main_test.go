@@ -53,10 +53,9 @@ func onGPU(t *testing.T, test func(*rig)) {
 	code, err := gpuCode()
 	require.NoError(t, err)
 	r := newRig(t, nil, code)
-	// The driver readies a context with its first kernel, on that kernel's stream. Other
-	// streams wait for that, so it must not be one that a test has paused.
-	x, y := r.upload(r.a, 0), r.upload(r.a, 0)
-	r.ok(r.kernels["spin"].Launch(r.a, one, time.Duration(0)), x.Fill(r.a, 1), y.CopyFrom(r.a, x))
+	// The driver sets up printf with a context's first kernel, on that kernel's stream.
+	// Other streams wait for that, so it must not be one that a test has paused.
+	r.ok(r.kernels["spin"].Launch(r.a, one, time.Duration(0)))
 	r.sync(r.a)
 	test(r)
 }
