@@ -18,23 +18,27 @@ import (
 // inDo has, for each thread, the streams whose Do it is in. A context's counts as nil.
 var inDo = struct {
 	sync.Mutex
-	threads map[int64][]*queue
+	threads map[int64]*[]*queue
 	count   atomic.Int32
-}{threads: map[int64][]*queue{}}
+}{threads: map[int64]*[]*queue{}}
 
 // runInDo runs a user's function for q, or nil. The goroutine is locked to its thread.
 func runInDo(q *queue, fn func() error) error {
 	thread := cthread.ID()
 	inDo.Lock()
-	inDo.threads[thread] = append(inDo.threads[thread], q)
+	entry := inDo.threads[thread]
+	if entry == nil {
+		entry = new([]*queue)
+		inDo.threads[thread] = entry
+	}
+	*entry = append(*entry, q)
 	inDo.Unlock()
 	inDo.count.Add(1)
 	defer func() {
 		inDo.count.Add(-1)
 		inDo.Lock()
-		defer inDo.Unlock()
-		entry := inDo.threads[thread]
-		inDo.threads[thread] = slices.Delete(entry, len(entry)-1, len(entry))
+		*entry = slices.Delete(*entry, len(*entry)-1, len(*entry))
+		inDo.Unlock()
 	}()
 	return fn()
 }
@@ -48,8 +52,8 @@ func enclosingDos() []*queue {
 	inDo.Lock()
 	defer inDo.Unlock()
 	// No other goroutine runs on a thread that has an entry, and none can make one now.
-	if entry := inDo.threads[cthread.ID()]; len(entry) > 0 {
-		return entry
+	if entry := inDo.threads[cthread.ID()]; entry != nil && len(*entry) > 0 {
+		return *entry
 	}
 	return nil
 }

@@ -245,7 +245,7 @@ func TestStandInHotPathsAllocateNothing(t *testing.T) {
 			} {
 				// The fewest of several single runs, as the race detector empties pools at random.
 				fewest := 100.0
-				for range 200 {
+				for try := 0; try < 20_000 && fewest > 0; try++ {
 					fewest = min(fewest, testing.AllocsPerRun(1, func() {
 						if n++; op() != nil {
 							t.Error(name, op())

@@ -44,7 +44,7 @@ std::string run(const std::vector<uint8_t> &in, int64_t *out) {
 `
 
 func TestHostCodeNeedsNVCC(t *testing.T) {
-	testenv.Slow(t)
+	t.Parallel()
 	files := map[string]string{"k.cuh": hostSource, "tile.h": "constexpr int TILE = 1;"}
 	p := newProject(t, "13.2", files)
 	assert.Contains(t, p.gen(exitFailure, "k.cuh"), "pass --compiler nvcc")
@@ -76,6 +76,7 @@ var _ [1]int = [KKernelsTile]int{}`)
 }
 
 func TestNVCCKeepsForeignTextAsText(t *testing.T) {
+	t.Parallel()
 	const odd = "a, $(touch x) `touch x` 'é"
 	p := newProject(t, nvccToolkit, map[string]string{
 		odd + ".cu":      "#define H <v.h>\n#include H\nconstexpr int size = sizeof(TEXT) + V;\n" + saxpySource,
@@ -91,11 +92,13 @@ func TestNVCCKeepsForeignTextAsText(t *testing.T) {
 }
 
 func TestGenKeepsTheAdvice(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, "nvrtc-13.3", map[string]string{"k.cu": "#include <cuda_fp16.h>\n" + saxpySource})
 	assert.Regexp(t, `(?s)was sought in .* with -I.*cuda-cudart-dev`, p.gen(exitFailure, "k.cu"))
 }
 
 func TestGenNamesTheArchitecturesThatWork(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, "12.9", map[string]string{
 		"ampere.cu": "__global__ void k(unsigned *x) { *x = __reduce_max_sync(~0u, *x); }",
 		"hopper.cu": `__global__ void k() { asm volatile("wgmma.fence.sync.aligned;"); }`,
@@ -114,8 +117,8 @@ static __device__ int calls;
 extern "C" __global__ void root(int *x, Span s) { calls++; leaf<<<1, s.count>>>(x, s.first); }`
 
 func TestGenLinksRelocatableCode(t *testing.T) {
-	testenv.Slow(t)
-	for _, toolkit := range []string{"12.9", "13.2", nvccToolkit} {
+	t.Parallel()
+	for _, toolkit := range testenv.Toolkits("12.9", "13.2", nvccToolkit) {
 		p := newProject(t, toolkit, map[string]string{"k.cu": launchingSource})
 		for _, flag := range []string{"-X-rdc=true", "--relocatable"} {
 			p.gen(exitOK, "--arch=sm_90", flag, "k.cu")
@@ -130,7 +133,7 @@ func TestGenLinksRelocatableCode(t *testing.T) {
 }
 
 func TestGenConstants(t *testing.T) {
-	testenv.Slow(t)
+	t.Parallel()
 	files := map[string]string{
 		"k.cu": `#include "near.h"
 			constexpr int TILE = 16, kArea = TILE * TILE;
@@ -148,7 +151,7 @@ func TestGenConstants(t *testing.T) {
 			__global__ void k() { constexpr int local = 1; (void)local; }`,
 		"near.h": "constexpr size_t WARP{32};",
 	}
-	for _, toolkit := range []string{"12.9", "13.2", nvccToolkit} {
+	for _, toolkit := range testenv.Toolkits("12.9", "13.2", nvccToolkit) {
 		p := newProject(t, toolkit, files)
 		if toolkit == nvccToolkit { // its pass for the host has no architecture
 			p.write("k.cu", "#ifndef __CUDA_ARCH__\n#define __CUDA_ARCH__ 0\n#endif\n"+files["k.cu"])
@@ -164,8 +167,8 @@ func TestGenConstants(t *testing.T) {
 }
 
 func TestGenStoresTypesAndLines(t *testing.T) {
-	testenv.Slow(t)
-	for _, toolkit := range bothCompilers {
+	t.Parallel()
+	for _, toolkit := range testenv.Toolkits(bothCompilers...) {
 		p := newProject(t, toolkit, map[string]string{"k.cu": `typedef float real; struct P { int a, b; }; enum E : short {};
 			extern "C" __global__ void k(const real *x, unsigned long long n, P *p, const void *v, E e, const float4 (*rows)[2], int **) { p->a = *x; }`})
 		p.gen(exitOK, "--arch=sm_90", "--no-ptx", "k.cu")
@@ -179,6 +182,7 @@ func TestGenStoresTypesAndLines(t *testing.T) {
 }
 
 func TestGenUsesTheCache(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, "13.2", map[string]string{"k.cu": saxpySource})
 	entries := func() (files []os.FileInfo) {
 		names, err := filepath.Glob(filepath.Join(strings.TrimPrefix(p.env[2], "XDG_CACHE_HOME="), "purecuda", "*.entry"))

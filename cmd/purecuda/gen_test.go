@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -97,9 +98,9 @@ const saxpySource = `extern "C" __global__ void saxpy(float a, const float *x, f
 var compiledPart = regexp.MustCompile("// (NVRTC|nvcc) .*|(?s)\nconst \\w+ = `.*")
 
 func TestGenVariedKernels(t *testing.T) {
-	testenv.Slow(t)
+	t.Parallel()
 	var declarations []string
-	for _, toolkit := range []string{"12.9", "13.2", nvccToolkit} {
+	for _, toolkit := range testenv.Toolkits("12.9", "13.2", nvccToolkit) {
 		p := newProject(t, toolkit, nil)
 		fixtures := filepath.Join(testenv.Root(t), "cmd", "purecuda", "testdata", "gen")
 		p.write("use.go", p.read(filepath.Join(fixtures, "varied_use.go")))
@@ -119,13 +120,12 @@ func TestGenVariedKernels(t *testing.T) {
 		assert.NotRegexp(t, `in_a_comment|switched_off|skipped|NoMethod\(|nor_|limit|purecuda_`, text)
 		declarations = append(declarations, regexp.MustCompile(`//.*`).ReplaceAllString(text, ""))
 	}
-	assert.Equal(t, declarations[0], declarations[1], "the toolkit must not change the API")
-	assert.Equal(t, declarations[0], declarations[2], "the compiler must not change the API")
+	assert.Len(t, slices.Compact(declarations), 1, "neither the toolkit nor the compiler may change the API")
 }
 
 func TestGenEveryMappedTypeWithTheOtherCompilers(t *testing.T) {
-	testenv.Slow(t)
-	for _, toolkit := range []string{"13.2", nvccToolkit} {
+	t.Parallel()
+	for _, toolkit := range testenv.Toolkits("13.2", nvccToolkit) {
 		p := newProject(t, toolkit, nil)
 		dir := filepath.Join(testenv.Root(t), "cmd", "purecuda", "internal", "gentest")
 		p.gen(exitOK, filepath.Join(dir, "testdata", "kernels.cu"), "--package=gentest", "--arch=sm_90",
@@ -136,6 +136,7 @@ func TestGenEveryMappedTypeWithTheOtherCompilers(t *testing.T) {
 }
 
 func TestGenWrongCallsDoNotCompile(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, "13.2", map[string]string{"kernels.cu": saxpySource})
 	p.gen(exitOK, "--arch=sm_90", "kernels.cu")
 	for args, want := range map[string]string{
@@ -160,6 +161,7 @@ func use(k *Kernels, s *core.Stream, x *core.Buffer[float32], ints *core.Buffer[
 }
 
 func TestGenArchitectures(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, "12.9", map[string]string{"k.cu": saxpySource})
 	for flags, want := range map[string]string{
 		"":                                 "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120 compute_120",
@@ -174,6 +176,7 @@ func TestGenArchitectures(t *testing.T) {
 }
 
 func TestGenNames(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, "13.2", map[string]string{
 		"a.go":              "//go:build ignore\n\npackage main\n",
 		"b_test.go":         "package physics_test\n",
@@ -192,6 +195,7 @@ var _, _ = P{X: 1}, SecondP{X: 1}`)
 }
 
 func TestGenAnonymousNamespaceAlone(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, "13.2", map[string]string{"k.cu": `
 		namespace { enum E : unsigned { A }; struct Q { int x; }; __device__ int v; __global__ void k(E e, Q *q) { v = e; } }`})
 	p.gen(exitOK, "--arch=sm_80,sm_90", "k.cu")
@@ -213,8 +217,7 @@ func TestGenAnonymousNamespaceAlone(t *testing.T) {
 }
 
 func TestGenIsTheSameWhereverAndHoweverFilesAreSaved(t *testing.T) {
-	testenv.Slow(t)
-	for _, toolkit := range []string{"12.9", nvccToolkit} {
+	for _, toolkit := range testenv.Toolkits("12.9", nvccToolkit) {
 		t.Run(toolkit, func(t *testing.T) { testGenIsTheSame(t, toolkit) })
 	}
 }
@@ -241,6 +244,7 @@ func testGenIsTheSame(t *testing.T, toolkit string) {
 }
 
 func TestGenKeepsForeignTextAsText(t *testing.T) {
+	t.Parallel()
 	const name = "`); var x = 1 %d\u202e\x1b.cu"
 	p := newProject(t, "13.2", map[string]string{name: "template <char... c> __global__ void k() {}"})
 	p.gen(exitOK, "--arch=sm_90", "-o", "out.go", "-t", `k<'"', '\n', '`+"`"+`' /* %s */>`, name)
@@ -249,6 +253,7 @@ func TestGenKeepsForeignTextAsText(t *testing.T) {
 }
 
 func TestGenCheck(t *testing.T) {
+	t.Parallel()
 	files := map[string]string{"k.cu": "#include \"a.h\"\n" + saxpySource, "a.h": "#include <b.h>\n", "inc/b.h": "// one\n"}
 	p := newProject(t, "12.9", files)
 	generate := []string{"k.cu", "--arch=sm_90", "-Iinc"}
@@ -285,6 +290,7 @@ func TestGenCheck(t *testing.T) {
 }
 
 func TestGenRefusesWhatItCannotMap(t *testing.T) {
+	t.Parallel()
 	for _, toolkit := range []string{"12.9", "13.2"} {
 		p := newProject(t, toolkit, map[string]string{"k.cu": `
 			union U { int i; float f; };
@@ -316,6 +322,7 @@ func TestGenRefusesWhatItCannotMap(t *testing.T) {
 }
 
 func TestGenFailuresLeaveTheOutputAlone(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, "13.2", map[string]string{
 		"k.cu":        saxpySource + "__global__ void other() {}",
 		"mine.go":     "package user\n",

@@ -89,11 +89,11 @@ var (
 // a cache directory of its own.
 func onToolkits(t *testing.T, sets []string, test func(t *testing.T), env ...string) {
 	t.Helper()
-	if testing.Short() {
-		sets = sets[:1]
-	}
-	for _, set := range sets {
+	for _, set := range testenv.Toolkits(sets...) {
 		t.Run(set, func(t *testing.T) {
+			if !testenv.InChild(t) {
+				t.Parallel()
+			}
 			if testenv.Isolate(t, append([]string{"PURECUDA_TOOLKIT=" + testenv.Toolkit(t, set), "PURECUDA_LIB_CUDA=none"}, env...)...) {
 				privateCacheDir(t)
 				test(t)

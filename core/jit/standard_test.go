@@ -83,7 +83,6 @@ __global__ void cxx(int *x) {
 `
 
 func TestStandardHeadersLiveWithTheToolkits(t *testing.T) {
-	testenv.Slow(t)
 	onToolkits(t, fullToolkits, func(t *testing.T) {
 		ours, theirs := including(cHeaderNames), including("cuda/std/cmath cuda/std/cstdint cuda_fp16.h cooperative_groups.h cuda_pipeline.h cuComplex.h cuda.h cuda_runtime.h")
 		for _, headers := range []string{ours + theirs, theirs + ours} {

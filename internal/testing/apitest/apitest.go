@@ -4,6 +4,7 @@
 package apitest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,8 @@ import (
 
 // Options adjusts [Check].
 type Options struct {
+	// Races is how often each method is raced with Close. The default is 20.
+	Races int
 	// Args are valid arguments. A parameter takes the first that can be assigned
 	// to it, and is otherwise zero. Each method is also called with only zeros.
 	// A context.Context is always a real one.
@@ -61,6 +64,7 @@ type trial struct {
 	method   reflect.Method
 	args     []reflect.Value
 	mustFail bool
+	races    int
 	keep     []any // never closed
 	report   func(receiver, problem string)
 }
@@ -88,7 +92,7 @@ func check[T any](ctx context.Context, open func() *T, opts Options) (found prob
 		}
 		for _, samples := range [][]any{opts.Args, nil} {
 			tr := trial{
-				method: method, args: arguments(ctx, method.Type, samples), keep: opts.Args,
+				method: method, args: arguments(ctx, method.Type, samples), keep: opts.Args, races: opts.Races,
 				mustFail: method.Name != "Close" && !slices.Contains(opts.Succeeds, method.Name),
 				report: func(receiver, problem string) {
 					found.add(fmt.Sprintf("(%v).%s on %s receiver %s", pointer, method.Name, receiver, problem))
@@ -159,7 +163,7 @@ func (tr trial) live(open func() any) error {
 	}
 	tr.unusable("a closed", receiver, want)
 
-	for round := range races {
+	for round := range cmp.Or(tr.races, races) {
 		receiver := open()
 		closed := make(chan error)
 		go func() {

@@ -28,9 +28,6 @@ func Command(t testing.TB, env ...string) *exec.Cmd {
 		parts[i] = "^" + regexp.QuoteMeta(part) + "$"
 	}
 	cmd := exec.CommandContext(t.Context(), self, "-test.v", "-test.timeout=5m", "-test.run="+strings.Join(parts, "/"))
-	if testing.Short() {
-		cmd.Args = append(cmd.Args, "-test.short")
-	}
 	cmd.Env = append(append(os.Environ(), childVariable+"="+t.Name()), env...)
 	return cmd
 }

@@ -38,12 +38,13 @@ func Unsupported(t testing.TB, format string, args ...any) {
 	t.Skip(SkipUnsupported + fmt.Sprintf(format, args...))
 }
 
-// Slow skips, under -short, a test that spends its time in NVIDIA's compilers.
-func Slow(t testing.TB) {
-	t.Helper()
-	if testing.Short() {
-		Unsupported(t, "left out by -short")
+// Toolkits returns the sets that a test is to be repeated with: the first, or under
+// PURECUDA_ALL_TOOLKITS=1 all of them.
+func Toolkits(sets ...string) []string {
+	if os.Getenv("PURECUDA_ALL_TOOLKITS") == "1" {
+		return sets
 	}
+	return sets[:1]
 }
 
 func skipOrFail(t testing.TB, variable, message string) {

@@ -272,7 +272,7 @@ func TestNilZeroAndClosedKernels(t *testing.T) {
 	}
 	stream := coretest.Stream(t)
 	apitest.Check(t, func() *Kernels { return coretest.Keep(LoadKernels(stream.Device()))(t) },
-		apitest.Options{Args: []any{stream, one, upload[float64](t, stream, 0)}})
+		apitest.Options{Args: []any{stream, one, upload[float64](t, stream, 0)}, Races: 2}) // its many methods are all alike
 	apitest.Check(t, func() *core.Embedded {
 		return coretest.Keep(core.LoadEmbedded(stream.Device(), kernelsCode, "enums"))(t)
 	}, apitest.Options{})
