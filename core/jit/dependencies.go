@@ -75,13 +75,6 @@ func userHeaders(dependencies []dependency) (paths []string) {
 	return paths
 }
 
-// ofCCCL reports whether a header is one of CCCL's. Its release is in the key,
-// and a source reads hundreds of them.
-func ofCCCL(name string) bool {
-	first, _, _ := strings.Cut(name, "/")
-	return slices.Contains([]string{"cccl", "cub", "cuda", "nv", "thrust"}, first)
-}
-
 // dependencies reads the listing of a compile that has just ended. The error says
 // why its result cannot be cached.
 func (c *cudaCompile) dependencies(listingFile string) ([]dependency, error) {
@@ -108,7 +101,7 @@ func (c *cudaCompile) dependencies(listingFile string) ([]dependency, error) {
 		}
 		inUserDirs, inStandard, inToolkit := namesUnder(u.includeDirs, file), namesUnder(c.standardDirs(), file), namesUnder(c.toolkitDirs(), file)
 		names = slices.Concat(names, inUserDirs, inStandard, inToolkit)
-		if len(inStandard) > 0 || slices.ContainsFunc(inToolkit, ofCCCL) {
+		if len(inStandard) > 0 {
 			continue
 		}
 		kind := toolkitHeader

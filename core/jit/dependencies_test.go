@@ -2,8 +2,10 @@ package jit_test
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -61,6 +63,29 @@ func TestTheCacheNoticesEveryHeader(t *testing.T) {
 			expect("2222", false)
 			expect("2222", true)
 		}
+	})
+}
+
+// The copy of CCCL that this NVRTC unpacks is the test's own to edit.
+func TestTheCacheNoticesAnEditToCCCL(t *testing.T) {
+	onToolkits(t, []string{"nvrtc-13.3"}, func(t *testing.T) {
+		o := jit.Options{BundledHeaders: true, Cache: newSpy(t)}
+		cached := func() bool {
+			_, report := compileReport(t, "#include <cuda/std/cstdint>\n"+fill, o)
+			return report.Cached
+		}
+		compile(t, fill, o) // which unpacks it
+		assert.Equal(t, []bool{false, true}, []bool{cached(), cached()})
+
+		dir, err := jit.DefaultCacheDir()
+		require.NoError(t, err)
+		require.NoError(t, filepath.WalkDir(dir, func(name string, _ fs.DirEntry, err error) error {
+			if err != nil || !strings.HasSuffix(filepath.ToSlash(name), "cuda/std/cstdint") {
+				return err
+			}
+			return os.WriteFile(name, []byte("// edited\n"), 0o644)
+		}))
+		assert.False(t, cached())
 	})
 }
 
