@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/purecuda/purecuda/core/internal/mempool"
+	"github.com/purecuda/purecuda/core/internal/stopped"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/life"
@@ -153,7 +154,7 @@ func Upload[T any](stream *Stream, src []T) (*Buffer[T], error) {
 // UploadContext is [Upload] that gives up when ctx ends, as
 // [Buffer.CopyFromHostContext] does.
 func UploadContext[T any](ctx context.Context, stream *Stream, src []T) (b *Buffer[T], err error) {
-	if err := checkContext(ctx); err != nil {
+	if err := stopped.Check(ctx); err != nil {
 		return nil, err
 	}
 	n := len(src)

@@ -8,10 +8,9 @@ import (
 	"runtime"
 	"unsafe"
 
-	"github.com/purecuda/purecuda/internal/cthread"
-
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
+	"github.com/purecuda/purecuda/internal/cthread"
 	"github.com/purecuda/purecuda/internal/ffi"
 	"github.com/purecuda/purecuda/internal/kargs"
 	"github.com/purecuda/purecuda/internal/life"

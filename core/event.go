@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/purecuda/purecuda/core/internal/stopped"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/life"
@@ -208,7 +209,7 @@ func (e *Event) Sync(ctx context.Context) error {
 		return err
 	}
 	supervised := supervise(ctx, held)
-	if err := checkContext(ctx); err != nil {
+	if err := stopped.Check(ctx); err != nil {
 		held.release()
 		return supervised.outcome(err)
 	}

@@ -80,7 +80,7 @@ func (b *Buffer[T]) copyHost(ctx context.Context, stream *Stream, host []T, way 
 		return bridge.ErrSliceInCapture
 	}
 	supervised := supervise(ctx, q)
-	if err := checkContext(ctx); err != nil || len(host) == 0 {
+	if err := stopped.Check(ctx); err != nil || len(host) == 0 {
 		return supervised.outcome(err)
 	}
 	if held.Lent = true; way == transfer.ToHost {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/purecuda/purecuda/core/internal/relaxed"
+	"github.com/purecuda/purecuda/core/internal/stopped"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/life"
@@ -90,7 +91,7 @@ func (c *Context) DoOutsideCaptures(ctx context.Context, fn func() error) error 
 		return err
 	}
 	defer c.ref.Release()
-	if err := checkContext(ctx); err != nil {
+	if err := stopped.Check(ctx); err != nil {
 		return err
 	}
 	for {
@@ -100,7 +101,7 @@ func (c *Context) DoOutsideCaptures(ctx context.Context, fn func() error) error 
 		if !errors.Is(err, errSyncInCapture) {
 			return err
 		}
-		if ended := checkContext(ctx); ended != nil {
+		if ended := stopped.Check(ctx); ended != nil {
 			return fmt.Errorf("%w: %w", err, ended)
 		}
 		time.Sleep(maxPause)
@@ -117,7 +118,7 @@ func (c *Context) Sync(ctx context.Context) error {
 	}
 	defer c.ref.Release()
 	supervised := supervise(ctx, c.contextState)
-	err := checkContext(ctx)
+	err := stopped.Check(ctx)
 	if err == nil {
 		err = c.synchronize(ctx)
 	}

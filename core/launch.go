@@ -7,7 +7,6 @@ import (
 	"unsafe"
 
 	"github.com/purecuda/purecuda/core/internal/probe"
-
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/kargs"
 	"github.com/purecuda/purecuda/internal/life"

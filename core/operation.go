@@ -160,14 +160,8 @@ func (o *operation) submit(enqueue func() error) error {
 		err = c.do(func() error { return o.capture.record(o, enqueue) })
 	case o.foreign || isDefault(o.stream):
 		err = c.do(enqueue)
-	case c.exclusive != nil:
+	default:
 		err = c.call(enqueue)
-	default: // the same, spelt out: after a driver call, each return costs some 50 ns
-		entered := enterDriver()
-		if err = enqueue(); err != nil && mayWantContext(err) {
-			err = c.enter(enqueue)
-		}
-		leaveDriver(entered)
 	}
 	return o.finish(begun, err)
 }

@@ -19,13 +19,6 @@ const maxSpin = 50 * maxPause
 
 func notReady(err error) bool { return err != nil && errors.Is(err, cuda.ErrNotReady) }
 
-func checkContext(ctx context.Context) error {
-	if ctx == nil {
-		return errors.New("the context.Context is nil")
-	}
-	return stopped.By(ctx)
-}
-
 // awaitable is a marker or a user's event, which its waiter holds.
 type awaitable interface {
 	// query does not block. Until the work is done it gives [cuda.ErrNotReady].
@@ -275,7 +268,7 @@ func (s *Stream) Sync(ctx context.Context) error {
 	}
 	defer q.ref.Release()
 	supervised := supervise(ctx, q)
-	if err = checkContext(ctx); err == nil {
+	if err = stopped.Check(ctx); err == nil {
 		err = q.outcome(q.wait(ctx))
 	}
 	return supervised.outcome(err)

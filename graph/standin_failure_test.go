@@ -5,15 +5,14 @@ import (
 	"io"
 	"testing"
 
-	"github.com/purecuda/purecuda/core/coretest"
-	"github.com/purecuda/purecuda/internal/life"
-
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/graph"
+	"github.com/purecuda/purecuda/internal/life"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 )

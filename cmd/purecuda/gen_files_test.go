@@ -8,14 +8,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/purecuda/purecuda/internal/testing/testenv"
-
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/internal/code/bundle"
 	"github.com/purecuda/purecuda/internal/code/objfile"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
 // code returns the first image of a generated file.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/purecuda/purecuda/compute/internal/region"
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/cuda"
 )
@@ -72,14 +73,12 @@ func check(stream *core.Stream, operands ...*operand) error {
 	if err := locate(stream, operands); err != nil {
 		return err
 	}
-	dev := stream.Device()
 	for _, o := range operands {
-		switch {
-		case o.n == 0:
-		case !o.where.Kind.DeviceAccessible():
-			return fmt.Errorf("%s is in %v memory, which a GPU cannot reach", o.name, o.where.Kind)
-		case o.where.Kind == core.DeviceMemory && o.where.Device != nil && o.where.Device != dev:
-			return fmt.Errorf("%s is on %v, and the stream on %v", o.name, o.where.Device, dev)
+		if o.n == 0 {
+			continue
+		}
+		if err := region.Reachable(stream, o.name, o.where); err != nil {
+			return err
 		}
 	}
 	for _, o := range operands {

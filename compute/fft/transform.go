@@ -32,7 +32,8 @@ func newTransform(stream *core.Stream, kind cufft.Type, shape []int, batch int) 
 		return nil, err
 	}
 	capturing := op.Capturing()
-	if op.End(); capturing {
+	op.End()
+	if capturing {
 		return nil, fmt.Errorf("make the plan before the capture: %w", core.ErrCapturing)
 	}
 	// A stream of its own takes the work of making the plan, and keeps the context

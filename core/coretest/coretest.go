@@ -30,10 +30,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/purecuda/purecuda/internal/option"
-
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/jit"
+	"github.com/purecuda/purecuda/internal/option"
 	"github.com/purecuda/purecuda/loader"
 )
 

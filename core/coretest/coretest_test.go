@@ -8,13 +8,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/purecuda/purecuda/core/jit"
-
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/coretest"
+	"github.com/purecuda/purecuda/core/jit"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/testing/standin"

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"reflect"
 	"syscall"
 
 	"github.com/purecuda/purecuda/internal/life"
@@ -16,18 +15,13 @@ type Socket interface {
 	syscall.Conn
 }
 
-func isNil(conn Socket) bool {
-	v := reflect.ValueOf(conn)
-	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
-}
-
 // Send writes a descriptor and its files to a socket, for [Receive]. The descriptor
 // stays the caller's. It needs Linux.
 //
 // It blocks until the connection's deadline. On a stream socket, only one
 // goroutine may write at a time.
 func Send(conn Socket, d *Descriptor) error {
-	if isNil(conn) {
+	if life.IsNil(conn) {
 		return life.Closed("connection")
 	}
 	return wrapError("send a descriptor", d.use(func(c *descriptorData) error {
@@ -51,7 +45,7 @@ func Send(conn Socket, d *Descriptor) error {
 // It blocks until the connection's deadline. On a stream socket, only one
 // goroutine may read at a time, and none through a buffer, which loses the files.
 func Receive(conn Socket) (*Descriptor, error) {
-	if isNil(conn) {
+	if life.IsNil(conn) {
 		return nil, life.Closed("connection")
 	}
 	stream, err := isStream(conn)

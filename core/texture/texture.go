@@ -3,7 +3,6 @@ package texture
 import (
 	"errors"
 	"fmt"
-	"reflect"
 
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
@@ -24,7 +23,7 @@ type Texture struct{ argumentLink }
 // Options that the source cannot honour are refused.
 func New(source Source, options *Options) (*Texture, error) {
 	// A nil *Linear is a Source too, but has no methods to call.
-	if v := reflect.ValueOf(source); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
+	if life.IsNil(source) {
 		return nil, life.Closed("source of the texture")
 	}
 	var holds life.Holds

@@ -4,6 +4,7 @@ package life
 
 import (
 	"errors"
+	"reflect"
 	"sync/atomic"
 
 	"github.com/purecuda/purecuda/internal/cthread"
@@ -21,6 +22,12 @@ func (c Closed) Error() string { return "the " + string(c) + " is " + ErrClosed.
 
 // Unwrap returns [ErrClosed].
 func (Closed) Unwrap() error { return ErrClosed }
+
+// IsNil reports whether an interface value is nil, or holds a nil pointer.
+func IsNil(object any) bool {
+	v := reflect.ValueOf(object)
+	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
+}
 
 // A Destroyer frees a driver object.
 type Destroyer interface {

@@ -10,11 +10,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/purecuda/purecuda/core/coretest"
-
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 

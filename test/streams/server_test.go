@@ -12,14 +12,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/purecuda/purecuda/internal/testing/testenv"
-
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
 var shortQueues = standin.Options{Capacity: 64, Env: []string{"GOMAXPROCS=4"}}

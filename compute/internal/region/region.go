@@ -17,7 +17,12 @@ func Usable[T any](stream *core.Stream, name string, b *core.Buffer[T]) error {
 		}
 		return nil
 	}
-	switch where, dev := b.Placement(), stream.Device(); {
+	return Reachable(stream, name, b.Placement())
+}
+
+// Reachable is [Usable] for memory that is known to be open and not empty.
+func Reachable(stream *core.Stream, name string, where core.Placement) error {
+	switch dev := stream.Device(); {
 	case !where.Kind.DeviceAccessible():
 		return fmt.Errorf("%s is in %v memory, which a GPU cannot reach", name, where.Kind)
 	case where.Kind == core.DeviceMemory && where.Device != nil && dev != nil && where.Device != dev:

@@ -14,10 +14,9 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/purecuda/purecuda/internal/bridge"
-
 	"github.com/purecuda/purecuda/core/internal/relaxed"
 	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/life"
 )
 

@@ -12,11 +12,10 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/purecuda/purecuda/core/coretest"
-
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
