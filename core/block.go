@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"unique"
 
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
@@ -63,19 +64,18 @@ func (b *block) use() order.Use {
 // Destroy frees the memory after all the work on it, without making any stream
 // wait for another.
 func (b *block) Destroy() error {
-	home, use := b.queue.Load(), b.use().With(order.Lifetime)
+	var few [4]order.Point
+	home, work := b.queue.Load(), b.use().Free(few[:0])
 	if _, loan := b.owner.(*bridge.Loan); loan {
 		return b.free(home)
 	}
 	if home != nil && b.graph != nil {
 		if c := home.current.Load().capture; c != nil && c.hasAllocated(b.ptr) {
 			// The node that frees it comes after every branch that uses it.
-			err := home.shared().Submit([]order.Use{use}, "", nil, func() error { return nil })
+			err := home.shared().Submit([]order.Use{b.use().With(order.Lifetime)}, unique.Handle[string]{}, nil, func() error { return nil })
 			return errors.Join(err, b.free(home))
 		}
 	}
-	var few [4]order.Point
-	work := use.Pending(few[:0])
 	switch {
 	case home == nil || b.resource == nil && b.owner == nil:
 	case b.resource == nil || bridge.IsUnpooled(b.resource):

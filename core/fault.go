@@ -75,11 +75,12 @@ func (d *Device) explainFailure(err error) error {
 func faultAmong(launches []order.Launch) *FaultError {
 	fault := new(FaultError)
 	for i, l := range launches {
-		if !slices.Contains(fault.Kernels, l.Kernel) {
-			fault.Kernels = append(fault.Kernels, l.Kernel)
+		kernel := l.Kernel.Value()
+		if !slices.Contains(fault.Kernels, kernel) {
+			fault.Kernels = append(fault.Kernels, kernel)
 		}
 		if from := l.From.String(); from != "" && i < maxNamedKernels {
-			fault.stacks += fmt.Sprintf("\n%s was launched by\n%s", l.Kernel, from)
+			fault.stacks += fmt.Sprintf("\n%s was launched by\n%s", kernel, from)
 		}
 	}
 	return fault

@@ -136,8 +136,8 @@ func (c hostCopy) detachInline(ctx context.Context, private []byte) error {
 }
 
 // submit has the driver copy between the buffer and a chunk that stands for
-// c.host, and returns a held marker after that. With no chunk it uploads c.host
-// inline, and returns none.
+// c.host, and returns a held marker after that, unless it is done. With no chunk it
+// uploads c.host inline, and returns none.
 func (c hostCopy) submit(ctx context.Context, k *chunk) (*marker, error) {
 	o, err := c.stream.begin()
 	if err != nil {
@@ -170,9 +170,10 @@ func (o *operation) submitUncaptured(marked bool, enqueue func() error) (*marker
 	if o.capturing() {
 		return nil, bridge.ErrSliceInCapture
 	}
-	o.wantMarker, o.marker = marked, nil
-	err := o.submit(enqueue)
-	return o.marker, err
+	if err := o.submit(enqueue); err != nil || !marked {
+		return nil, err
+	}
+	return o.timeline.mark(o.Position)
 }
 
 // awaitTurn waits for the stream's work so far, and for all that uses conflict with.
@@ -197,7 +198,7 @@ func (s *Stream) awaitTurn(ctx context.Context, uses ...order.Use) error {
 	} else {
 		m, err = mark()
 	}
-	if err != nil {
+	if m == nil {
 		return err
 	}
 	return q.context.await(ctx, m, q.options.BlockingSync)

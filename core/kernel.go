@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"unique"
 
 	"github.com/purecuda/purecuda/core/internal/relaxed"
 	"github.com/purecuda/purecuda/cuda"
@@ -27,7 +28,8 @@ type Kernel struct {
 type function struct {
 	handle cuda.Kernel
 	name   string
-	module *module // nil if borrowed
+	label  unique.Handle[string] // name, as the report of a fault has it
+	module *module               // nil if borrowed
 
 	mu     sync.Mutex // for loading it, and changing attributes
 	loaded atomic.Pointer[loadedFunction]
@@ -81,6 +83,7 @@ func BorrowKernel(handle cuda.Kernel, owner io.Closer) (*Kernel, error) {
 	if err := cuda.KernelGetName(&f.name, handle); err != nil {
 		return nil, fmt.Errorf("borrow kernel %#x: %w", handle, err)
 	}
+	f.label = unique.Make(f.name)
 	return newKernel(f, life.New(func() error { return closeOwner(owner) })), nil
 }
 

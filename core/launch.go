@@ -4,12 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"unsafe"
 
 	"github.com/purecuda/purecuda/core/internal/probe"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/kargs"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
 )
 
 // launch is the heap storage that the driver reads a launch from.
@@ -39,11 +39,26 @@ type launch struct {
 // taken to write each buffer, unless the parameter points to const or the buffer
 // is a [Buffer.ReadOnly] view.
 func (k *Kernel) Launch(stream *Stream, config LaunchConfig, args ...any) error {
-	state := k.state()
-	if !state.Usable() {
-		return life.Closed("kernel")
+	if !k.state().Usable() {
+		return errKernelClosed
 	}
-	err := k.function.launch(state, stream, &config, args)
+	o, function, err := k.beginLaunch(stream, &config, args)
+	if err == nil {
+		// This is submit, written out. After a long driver call the processor mispredicts
+		// every return, which costs half a percent of a launch for each frame.
+		enqueue := func() error {
+			if !k.state().Ref.Lives() { // and otherwise its library is unloaded after this operation
+				return errKernelClosed
+			}
+			return cuda.LaunchKernelEx(&o.launch.config, function, o.launch.args.Pointers(), nil)
+		}
+		var direct bool
+		if direct, err = o.start(); direct {
+			err = enqueue()
+		}
+		err = o.complete(direct, err, enqueue)
+		o.end()
+	}
 	// Until the launch is entered, the collector could free the kernel or a buffer.
 	runtime.KeepAlive(k)
 	runtime.KeepAlive(args)
@@ -54,40 +69,42 @@ func (k *Kernel) Launch(stream *Stream, config LaunchConfig, args ...any) error 
 	return err
 }
 
-func (f *function) launch(kernel *life.Handle, stream *Stream, config *LaunchConfig, args []any) (err error) {
+const errKernelClosed = life.Closed("kernel")
+
+// beginLaunch checks a launch, and begins an operation that has it ready for the driver.
+// Unless it fails the caller ends that.
+func (k *Kernel) beginLaunch(stream *Stream, config *LaunchConfig, args []any) (o *operation, function cuda.Function, err error) {
+	f := k.function
 	var loaded *loadedFunction
 	if stream != nil && stream.queue != nil {
 		loaded = f.findLoaded(stream.queue.context.dev)
 	}
 	if loaded == nil || !loaded.admits(config) {
-		if loaded, err = f.prepare(kernel, stream, config); err != nil {
-			return err
+		if loaded, err = f.prepare(k.state(), stream, config); err != nil {
+			return nil, 0, err
 		}
 	}
-	o, err := stream.begin()
-	if err != nil {
-		return err
+	if o, err = stream.begin(); err != nil {
+		return nil, 0, err
 	}
-	defer o.end()
-	l := &o.launch
-	// Naming the function saves the driver a look-up. A graph needs holds of its own.
-	function := cuda.Function(f.handle)
-	if l.args.Unheld = nil; o.capture == nil && !o.queue.isForeign() {
-		if l.args.Unheld, o.unheld.Uses = &o.unheld, &o.Uses; loaded.context == o.queue.context {
+	// A graph needs holds of its own. Naming the function saves the driver a look-up.
+	var unheld *[]order.Use
+	function = cuda.Function(f.handle)
+	if o.Unheld = o.capture == nil && !o.foreign; o.Unheld {
+		if unheld = &o.Uses; loaded.context == o.queue.context {
 			function = loaded.function
 		}
 	}
-	if l.args.Unheld != nil && f.module != nil { // which is unloaded after the work begun so far
-		o.unheld.Refs = append(o.unheld.Refs, kernel.Ref)
-	} else {
-		o.hold(kernel, 0, "kernel")
+	if !o.Unheld || f.module == nil {
+		o.hold(k.state(), 0, errKernelClosed)
 	}
-	if err := l.args.Pack(loaded.params, args); err != nil {
-		return err
+	if err := o.launch.args.Pack(loaded.params, args, unheld); err != nil {
+		o.end()
+		return nil, 0, err
 	}
-	l.describe(config, o.stream)
-	o.Launch = probe.Launch(f.name)
-	return o.submit(func() error { return cuda.LaunchKernelEx(&l.config, function, unsafe.SliceData(l.args.Pointers), nil) })
+	o.launch.describe(config, o.stream)
+	o.Launch = probe.Launch(f.label)
+	return o, function, nil
 }
 
 // prepare loads f onto the stream's device if need be, and checks config in full. That

@@ -98,14 +98,18 @@ func awaitFromDo(enclosing []*queue, p order.Point, ready func() bool) error {
 	return nil
 }
 
-// lockContended takes the stream's lock, which another goroutine has.
-func (q *queue) lockContended() error {
+// beginContended returns an operation on the stream, whose lock is taken. If the caller
+// has it, that is a nested one.
+func (q *queue) beginContended() (*operation, error) {
 	enclosing := enclosingStreams()
-	if len(enclosing) == 0 {
-		q.mu.Lock()
-		return nil
+	switch {
+	case slices.Contains(enclosing, q):
+		return &operation{queue: q, nested: true}, nil
+	case len(enclosing) > 0:
+		return &q.op, awaitFromDo(enclosing, order.Point{Timeline: &q.timeline.Timeline, Position: order.Never}, q.mu.TryLock)
 	}
-	return awaitFromDo(enclosing, order.Point{Timeline: &q.timeline.Timeline, Position: order.Never}, q.mu.TryLock)
+	q.mu.Lock()
+	return &q.op, nil
 }
 
 // awaitSubmission waits until the driver has been given the work at p, which is

@@ -22,7 +22,7 @@ import (
 //	return op.Do(func(s cuda.Stream) error { return raw.Something(s, x, y) })
 //
 // An Op belongs to the goroutine that began it, and allocates nothing. A failure
-// of Read, Write or Use is reported by Do.
+// of Read, Write or Use is reported by Err and by Do.
 type Op struct {
 	op     *operation
 	serial uint64 // op's, until End
@@ -94,6 +94,14 @@ func (op Op) Use(resource Resource) {
 	if op.open() {
 		op.op.hold(bridge.HandleOf(resource), 0, "resource")
 	}
+}
+
+// Err returns the first failure of Read, Write or Use, which Do would return too.
+func (op Op) Err() error {
+	if !op.open() {
+		return life.Closed("operation")
+	}
+	return op.op.err
 }
 
 var errNilWork = errors.New("the function to run on the stream is nil")

@@ -1,15 +1,13 @@
 package core
 
 import (
-	"context"
 	"errors"
-	"fmt"
+	"math"
 	"sync/atomic"
-	"time"
+	"unique"
 
 	"github.com/purecuda/purecuda/core/internal/probe"
 	"github.com/purecuda/purecuda/cuda"
-	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/cthread"
 	"github.com/purecuda/purecuda/internal/kargs"
 	"github.com/purecuda/purecuda/internal/life"
@@ -31,9 +29,8 @@ type operation struct {
 	serial   atomic.Uint64
 
 	launch launch // its args.Holds has all that the operation holds
-	unheld kargs.Unheld
-	listed int   // how many of the holds have their uses in Uses
-	err    error // the first failure to hold something
+	listed int    // how many of the holds have their uses in Uses
+	err    error  // the first failure to hold something
 
 	origin probe.Origin // for a profile, if the work is submitted for another goroutine
 
@@ -41,16 +38,13 @@ type operation struct {
 	scratch   []scratch      // what [Op.Scratch] has taken from the stream
 	lending   int            // how many calls of [Op.Do] are running
 
+	begun          bool // on the timeline, and not yet ended there
 	asked, foreign bool // whether other code is capturing the stream
-
-	// If wantMarker is set, submit leaves in marker one that comes after the work.
-	wantMarker bool
-	marker     *marker
 }
 
 // begin locks the stream for one operation. A stream is destroyed under its lock,
 // so the operation needs no hold on it.
-func (s *Stream) begin() (*operation, error) {
+func (s *Stream) begin() (o *operation, err error) {
 	if cthread.InCallback() {
 		return nil, ErrInCallback
 	}
@@ -59,20 +53,21 @@ func (s *Stream) begin() (*operation, error) {
 	}
 	q := s.queue
 	q.context.lock()
-	o := &q.op
-	if !q.mu.TryLock() {
-		if q.callerIsInDo() {
-			o = &operation{queue: q, nested: true}
-		} else if err := q.lockContended(); err != nil {
+	if o = &q.op; !q.mu.TryLock() {
+		if o, err = q.beginContended(); err != nil {
 			q.context.unlock()
 			return nil, err
 		}
 	}
-	o.stream, o.timeline = cuda.Stream(s.state().Value), q.current.Load()
-	o.capture = o.timeline.capture
-	if !s.state().Usable() {
+	if t := q.current.Load(); t != o.timeline {
+		o.timeline, o.capture = t, t.capture
+	}
+	if o.stream = cuda.Stream(s.state().Value); !s.state().Usable() {
 		o.end()
 		return nil, errStreamClosed
+	}
+	if q.isForeign() {
+		o.capturing()
 	}
 	return o, nil
 }
@@ -80,15 +75,11 @@ func (s *Stream) begin() (*operation, error) {
 // end unlocks the stream, and then destroys what only the operation still held.
 func (o *operation) end() {
 	var expired []*life.Ref
-	holds := &o.launch.args.Holds
-	for i := range *holds {
-		if ref := (*holds)[i].Ref; ref.ReleaseLater() {
-			expired = append(expired, ref)
-		}
+	if len(o.launch.args.Holds) > 0 {
+		expired = o.launch.args.Holds.ReleaseLater()
 	}
-	*holds, o.listed, o.Uses, o.unheld.Refs = (*holds)[:0], 0, o.Uses[:0], o.unheld.Refs[:0]
-	o.Launch, o.err, o.asked, o.foreign, o.wantMarker = order.Launch{}, nil, false, false, false
-	o.origin = probe.Origin{}
+	o.Uses, o.listed, o.Launch, o.origin, o.err = o.Uses[:0], 0, order.Launch{}, probe.Origin{}, nil
+	o.Unheld, o.asked, o.foreign = false, false, false
 	q := o.queue
 	if !o.nested {
 		q.mu.Unlock()
@@ -102,7 +93,7 @@ func (o *operation) end() {
 // dropStorage lets go of what a stream reuses between operations. It still points to the
 // buffers and streams of past ones, so each closed stream would keep older ones.
 func (o *operation) dropStorage() {
-	o.Operation, o.launch, o.unheld, o.marker = order.Operation{}, launch{}, kargs.Unheld{}, nil
+	o.Operation, o.launch = order.Operation{}, launch{}
 }
 
 func (o *operation) fail(err error) {
@@ -146,32 +137,60 @@ func (o *operation) capturing() bool {
 // submit orders the operation and runs enqueue, which makes one driver call and
 // can be repeated if that fails. A graph that records the call keeps the holds.
 func (o *operation) submit(enqueue func() error) error {
+	direct, err := o.start()
+	if direct {
+		err = enqueue()
+	}
+	return o.complete(direct, err, enqueue)
+}
+
+// start is the part of submit before the driver call. If that needs nothing around it,
+// start takes a place in driverThreads and reports that it is to be made directly.
+func (o *operation) start() (direct bool, err error) {
+	if err = o.order(); err != nil || o.needsContext() || o.origin.Known() || probe.Running() != nil {
+		return false, err
+	}
+	return driverThreads.tryAcquire(math.MaxInt32), nil
+}
+
+func (o *operation) needsContext() bool {
+	return o.capture != nil || o.foreign || isDefault(o.stream) || o.queue.context.exclusive != nil
+}
+
+// complete is the rest of submit, given the result so far.
+func (o *operation) complete(direct bool, err error, enqueue func() error) error {
+	if direct {
+		if err != nil && mayWantContext(err) {
+			err = o.queue.context.enter(enqueue)
+		}
+		driverThreads.release()
+	} else if err == nil {
+		err = o.call(enqueue)
+	}
+	return o.finish(err)
+}
+
+// call runs enqueue with what it needs around it: a profile's tag, a context, a graph's lock.
+func (o *operation) call(enqueue func() error) error {
 	if !o.origin.Known() {
 		o.origin = probe.Here()
 	}
-	if o.origin.Known() {
-		unprofiled := enqueue
-		enqueue = func() error { return o.origin.Run(o.Position, unprofiled) }
-	}
-	begun, err := o.order()
+	profiled := func() error { return o.origin.Run(o.Position, enqueue) }
 	switch c := o.queue.context; {
-	case err != nil:
 	case o.capture != nil:
-		err = c.do(func() error { return o.capture.record(o, enqueue) })
-	case o.foreign || isDefault(o.stream):
-		err = c.do(enqueue)
+		return c.do(func() error { return o.capture.record(o, profiled) })
+	case o.needsContext():
+		return c.do(profiled)
 	default:
-		err = c.call(enqueue)
+		return c.call(profiled)
 	}
-	return o.finish(begun, err)
 }
 
 // lend is submit for a user's function, which may make any number of calls.
 func (o *operation) lend(fn func(cuda.Stream) error) (err error) {
 	q, origin := o.queue, probe.Here()
-	begun, err := o.order()
-	defer func() { err = o.finish(begun, err) }() // also if fn panics
-	if err != nil {
+	defer func() { err = o.finish(err) }() // also if fn panics
+	if err := o.order(); err != nil {
 		return err
 	}
 	if o.capture != nil {
@@ -183,185 +202,44 @@ func (o *operation) lend(fn func(cuda.Stream) error) (err error) {
 	})
 }
 
-var (
-	errOutOfCapture = bridge.NotCapturable("using memory that recorded work uses, on a stream outside the capture,",
-		"bring the stream into the capture with WaitStream, wait until the capture has ended, or pass read-only views to both")
-	errUnjoined = bridge.NotCapturable("using memory in the body of a conditional while another branch uses it",
-		"join that branch before the conditional")
-	errIntoCapture = bridge.NotCapturable("waiting for the unfinished work of another stream on the same memory",
-		"wait for that stream before other code begins its capture")
-)
-
-// order enters the operation's uses and makes the stream wait for the work that
-// they conflict with. It reports whether the timeline has begun the operation.
-func (o *operation) order() (begun bool, err error) {
-	if o.queue.isForeign() {
-		o.capturing()
-	}
-	if o.err != nil {
-		return false, o.err
-	}
-	for holds := o.launch.args.Holds; o.listed < len(holds); o.listed++ {
-		if use := &holds[o.listed].Use; use.History != nil {
-			o.Uses = append(o.Uses, *use)
-		}
-	}
-	if o.foreign {
-		return false, o.enterForeignCapture()
-	}
-	t := o.timeline
-	for {
-		switch err := t.Begin(&o.Operation); {
-		case err == nil:
-		case errors.Is(err, order.ErrUnjoined):
-			return false, errUnjoined
-		case errors.Is(err, order.ErrCaptured):
-			return false, errOutOfCapture
-		default:
-			return false, err // a [Supervisor]'s
-		}
-		if len(o.Waits) == 0 {
-			break
-		}
-		if err := o.wait(); err != nil {
-			t.Abandon(&o.Operation)
-			return true, err
-		}
-		if !o.Stale() {
-			break
-		}
-		o.endPosition()
-	}
-	if t.unpaced++; t.unpaced == paceInterval {
-		t.pace()
-	}
-	for _, ref := range o.unheld.Refs {
-		if !ref.Lives() {
-			return true, life.Closed("kernel or one of its buffers")
-		}
-	}
-	if o.Unordered || o.Splits && (o.capture != nil || o.queue.context.dev.streams.several()) {
-		err = t.markSubmitted()
-	}
-	return true, err
-}
-
-// wait makes the stream wait for o.Waits.
-func (o *operation) wait() error {
-	if o.capturing() && o.foreign {
-		return errIntoCapture
-	}
-	if o.err != nil {
-		return o.err
-	}
-	for _, p := range o.Waits {
-		if o.timeline.Follows(p) {
-			continue
-		}
-		other := p.Timeline.Stream.(*timeline)
-		if !p.Submitted() && !other.queue.callerIsInDo() {
-			if err := o.awaitSubmission(p); err != nil {
-				return err
-			}
-		}
-		other.expectWaiters()
-		m, err := other.mark(p.Position)
-		if m != nil {
-			if err = o.waitFor(m); err == nil {
-				o.reportWait(p)
-			}
-			m.release()
-		}
-		if err != nil {
-			return fmt.Errorf("order the work after that of another stream: %w", err)
-		}
-	}
-	return nil
-}
-
-// waitFor makes the stream's later work wait for m.
-func (o *operation) waitFor(m *marker) error {
-	err := o.queue.call(func() error { return cuda.StreamWaitEvent(o.queue.handle, m.event, 0) })
-	if err == nil {
-		o.timeline.Follow(m.clock)
-	}
-	return err
-}
-
-// foreignPatience is how long it may take to see that finished work has finished.
-const foreignPatience = 20 * time.Millisecond
-
-// enterForeignCapture is order for work that other code's graph records. Its
-// launches cannot be seen from here, so earlier work must have finished, and the
-// garbage collector must leave alone what it uses.
-func (o *operation) enterForeignCapture() error {
-	if err := o.timeline.Plan(&o.Operation); err != nil {
-		return errOutOfCapture
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), foreignPatience)
-	defer cancel()
-	if err := order.WaitAll(ctx, o.Waits); errors.Is(err, context.DeadlineExceeded) {
-		return errIntoCapture
-	} else if err != nil {
-		return err
-	}
-	for _, h := range o.launch.args.Holds {
-		h.Ref.Expose()
-	}
-	return nil
-}
-
 // finish ends what order began, and returns the result of the operation.
-func (o *operation) finish(begun bool, err error) error {
-	if !begun {
+func (o *operation) finish(err error) error {
+	if !o.begun {
 		return err
 	}
 	t := o.timeline
-	if err != nil && o.Kernel != "" {
+	if err != nil && o.Launch != (order.Launch{}) {
 		t.Refused(&o.Operation)
 	}
-	if o.wantMarker || t.marksEachOperation(len(o.Uses) > 0) && (o.capture != nil || !o.capturing()) {
-		if err = o.markAfter(err); err == nil {
-			life.Warn(o.err) // of asking about a capture, after the work was submitted
+	if t.marksEachOperation(len(o.Uses) > 0) && (o.capture != nil || !o.capturing()) {
+		position := o.Position
+		if o.nested { // which shares its position with work that is yet to come
+			position = t.Submitted().Position
+		}
+		m, failure := t.record(position)
+		if releaseMarker(m); err == nil { // the work was submitted, and whoever needs a marker will try again
+			life.Warn(errors.Join(failure, o.err))
 		}
 	}
 	o.endPosition()
 	return o.queue.context.dev.explain(err)
 }
 
-func (o *operation) markAfter(result error) error {
-	position := o.Position
-	if o.nested {
-		position = o.timeline.Submitted().Position
-	}
-	m, err := o.timeline.record(position)
-	switch {
-	case result == nil && o.wantMarker:
-		o.marker = m
-		return err
-	case err == nil:
-		m.release()
-	case result == nil:
-		life.Warn(err) // the work was submitted, and whoever needs a marker will try again
-	}
-	return result
-}
-
 func (o *operation) endPosition() {
-	if !o.nested {
+	if o.begun = false; !o.nested {
 		o.timeline.End(&o.Operation)
 	}
 }
 
 // Submit implements [bridge.Queue].
-func (s *lentStream) Submit(uses []order.Use, kernels string, refusal error, enqueue func() error) error {
+func (s *lentStream) Submit(uses []order.Use, kernels unique.Handle[string], inCapture error, enqueue func() error) error {
 	o, err := (*Stream)(s).begin()
 	if err != nil {
 		return err
 	}
 	defer o.end()
-	if refusal != nil && o.capturing() {
-		return refusal
+	if inCapture != nil && o.capturing() {
+		return inCapture
 	}
 	o.Launch, o.Uses = probe.Launch(kernels), append(o.Uses, uses...)
 	return o.submit(enqueue)

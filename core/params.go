@@ -11,6 +11,7 @@ import (
 	"github.com/purecuda/purecuda/internal/code/cxxtype"
 	"github.com/purecuda/purecuda/internal/code/objfile"
 	"github.com/purecuda/purecuda/internal/kargs"
+	"github.com/purecuda/purecuda/internal/order"
 	"github.com/purecuda/purecuda/loader"
 )
 
@@ -20,8 +21,8 @@ type Param struct{ Offset, Size int }
 // Params returns the kernel's parameters as compiled for dev.
 func (k *Kernel) Params(dev *Device) (params []Param, err error) {
 	err = k.on(dev, func(s *loadedFunction) error {
-		for _, p := range s.params {
-			params = append(params, Param{p.Offset, p.Size})
+		for i := range s.params {
+			params = append(params, Param{s.params[i].Offset, s.params[i].Size})
 		}
 		return nil
 	})
@@ -48,7 +49,10 @@ func (f *function) readParams(driver loader.Version) ([]kargs.Param, error) {
 	}
 	if types := f.paramTypes(); len(types) == len(params) {
 		for i, t := range types {
-			params[i].ReadOnly, params[i].Type = t.Pointer && t.Const, typeCheck(t, params[i].Size)
+			params[i].Type = typeCheck(t, params[i].Size)
+			if t.Pointer && t.Const {
+				params[i].Access = order.ReadOnly
+			}
 		}
 	}
 	return params, nil

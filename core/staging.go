@@ -163,10 +163,11 @@ func (c hostCopy) stage(ctx context.Context) error {
 	case c.way == transfer.ToDevice:
 		k.releaseAfter(q.timeline, m)
 		return nil
-	}
-	if err := q.context.await(ctx, m, q.options.BlockingSync); err != nil {
-		k.releaseAfter(q.timeline, nil)
-		return err
+	case m != nil:
+		if err := q.context.await(ctx, m, q.options.BlockingSync); err != nil {
+			k.releaseAfter(q.timeline, nil)
+			return err
+		}
 	}
 	c.move(bytes)
 	k.release()

@@ -1,6 +1,7 @@
 package core_test
 
 import (
+	"errors"
 	"slices"
 	"sync"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
 func TestStandInNoWorkFollowsTheFreeThatItRaced(t *testing.T) {
@@ -58,5 +60,23 @@ func TestStandInNoWorkFollowsTheFreeThatItRaced(t *testing.T) {
 			require.Equal(t, len(calls)-1, slices.IndexFunc(calls, func(c standin.Call) bool { return slices.Contains(ends, c.Name()) }), "round %d", round)
 			require.NoError(t, x.Close())
 		}
+	})
+}
+
+func TestStandInALaunchThatWaitsForItsStreamSeesItsKernelClosed(t *testing.T) {
+	onStandIn(t, standin.Options{}, func(r *rig) {
+		lib := r.library()
+		nop := coretest.Keep(lib.Kernel("nop"))(t)
+		require.NoError(t, errors.Join(nop.Launch(r.stream, oneThread), r.stream.Sync(t.Context())))
+		op, err := r.stream.Begin()
+		require.NoError(t, err)
+		launched := make(chan error)
+		go func() { launched <- nop.Launch(r.stream, oneThread) }()
+		testenv.AwaitBlocked(t)
+		require.NoError(t, errors.Join(nop.Close(), lib.Close()))
+		r.awaitNone("Library")
+		op.End()
+		assert.ErrorIs(t, <-launched, core.ErrClosed)
+		assert.Len(t, r.Calls("cuLaunchKernelEx"), 1)
 	})
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/purecuda/purecuda/core/internal/relaxed"
 	"github.com/purecuda/purecuda/core/internal/stopped"
 	"github.com/purecuda/purecuda/cuda"
-	"github.com/purecuda/purecuda/internal/life"
 	"github.com/purecuda/purecuda/internal/order"
 )
 
@@ -184,66 +183,6 @@ func (q *queue) wait(ctx context.Context) error {
 
 // Wait implements [bridge.Queue].
 func (s *lentStream) Wait() error { return s.queue.wait(context.Background()) }
-
-// finished reports whether the result of a wait shows that the work is no longer
-// running. Any other failure says nothing about the work.
-func finished(err error) bool {
-	return err == nil || errors.Is(err, ErrContextLost) || errors.Is(err, cuda.ErrDeinitialized) || errors.Is(err, cuda.ErrContextIsDestroyed)
-}
-
-// finishedOrWarn is finished for a wait that has no caller to report to.
-func finishedOrWarn(err error) bool {
-	if !finished(err) && !notReady(err) {
-		life.Warn(err)
-	}
-	return finished(err)
-}
-
-// outlast repeats wait until the work is no longer running.
-func outlast(wait func() error) {
-	warned := false
-	for pause := maxPause; ; pause = min(2*pause, 100*maxPause) {
-		err := wait()
-		if finished(err) {
-			return
-		}
-		if !warned && !errors.Is(err, ErrCapturing) {
-			life.Warn(err)
-			warned = true
-		}
-		time.Sleep(pause)
-	}
-}
-
-// after runs wait and then release. If the wait fails and the work may still be
-// running, both go on in the background.
-func after(wait, release func() error) error {
-	err := wait()
-	if finished(err) {
-		return errors.Join(err, release())
-	}
-	life.Background(func() error {
-		outlast(wait)
-		return release()
-	})
-	if errors.Is(err, ErrCapturing) {
-		return nil
-	}
-	return err
-}
-
-// After implements [bridge.Queue].
-func (s *lentStream) After(release func() error) error {
-	q := s.queue
-	if c := q.current.Load().capture; c != nil && c.postpone(q, func() error { return s.After(release) }) {
-		return nil
-	}
-	q.ref.Hold()
-	return after(s.Wait, func() error {
-		defer q.ref.Release()
-		return release()
-	})
-}
 
 // outcome adds a callback's panic to the result of a finished wait.
 func (q *queue) outcome(err error) error {

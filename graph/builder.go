@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"unique"
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/cuda"
@@ -77,7 +78,7 @@ func (b *Builder) atTail(fn func(*Graph, streamTail) error, uses ...order.Use) e
 		if p.capturedStream == nil {
 			return errNotInCapture
 		}
-		return q.Submit(uses, "", nil, func() (err error) {
+		return q.Submit(uses, unique.Handle[string]{}, nil, func() (err error) {
 			if p.after, p.edges, err = b.recorder.tail(stream); err != nil {
 				return err
 			}

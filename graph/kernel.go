@@ -50,7 +50,7 @@ func (p *KernelParams) describe(s *nodeSpec) error {
 	s.config = p.Config
 	params, err := kernel.Checker.Check(s.ctx, &s.config)
 	if err == nil {
-		err = s.Pack(params, p.Args)
+		err = s.Pack(params, p.Args, nil)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", p.Kernel.Name(), err)
@@ -59,9 +59,7 @@ func (p *KernelParams) describe(s *nodeSpec) error {
 	k.Kern, k.Ctx, k.SharedMemBytes = cuda.Kernel(kernel.Value), contextHandle(s.ctx), uint32(c.SharedMemory)
 	k.GridDimX, k.GridDimY, k.GridDimZ = uint32(c.Grid.X), uint32(c.Grid.Y), uint32(c.Grid.Z)
 	k.BlockDimX, k.BlockDimY, k.BlockDimZ = uint32(c.Block.X), uint32(c.Block.Y), uint32(c.Block.Z)
-	if len(s.Pointers) > 0 {
-		k.KernelParams = &s.Pointers[0]
-	}
+	k.KernelParams = s.Pointers()
 	return nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unique"
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/internal/bridge"
@@ -24,7 +25,7 @@ type holdSet struct {
 type launchWork struct {
 	uses      []order.Use
 	callbacks []*hostfn.Func
-	kernels   string // for the error after a fault
+	kernels   unique.Handle[string] // for the error after a fault
 }
 
 func appendUses(uses []order.Use, holds life.Holds) []order.Use {
@@ -77,9 +78,9 @@ func (x *executable) setHolds(v *nodeState, holds holdSet) {
 		kernels = append(kernels, s.kernels...)
 	}
 	slices.Sort(kernels)
-	work.uses, work.kernels = order.Compact(work.uses), "a graph"
+	work.uses, work.kernels = order.Compact(work.uses), unique.Make("a graph")
 	if len(kernels) > 0 {
-		work.kernels = "a graph of (" + strings.Join(slices.Compact(kernels), ", ") + ")"
+		work.kernels = unique.Make("a graph of (" + strings.Join(slices.Compact(kernels), ", ") + ")")
 	}
 	x.work.Store(work)
 }

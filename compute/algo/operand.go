@@ -59,10 +59,8 @@ func locate(stream *core.Stream, operands []*operand) error {
 		default:
 			o.start = op.Read(o.memory)
 		}
-		if o.start == 0 { // it is empty, or Do has a failure to report
-			if err := op.Do(func(cuda.Stream) error { return nil }); err != nil {
-				return fmt.Errorf("%s: %w", o.name, err)
-			}
+		if err := op.Err(); err != nil {
+			return fmt.Errorf("%s: %w", o.name, err)
 		}
 	}
 	return nil

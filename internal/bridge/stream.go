@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"unique"
 
 	"github.com/purecuda/purecuda/internal/hostfn"
 	"github.com/purecuda/purecuda/internal/life"
@@ -37,7 +38,7 @@ type Queue interface {
 	// driver call, and is tried with no current context first. kernels names the
 	// work in a fault's error. In a capture the result is refusal, unless that is
 	// nil; then enqueue runs with the [Recorder] locked.
-	Submit(uses []order.Use, kernels string, refusal error, enqueue func() error) error
+	Submit(uses []order.Use, kernels unique.Handle[string], refusal error, enqueue func() error) error
 	// Allocate takes size bytes from a memory pool in stream order.
 	Allocate(pool uintptr, size int) (uint64, error)
 	// Free returns size bytes to their pool in stream order.

@@ -10,42 +10,60 @@ func (p *Proc) Call0() error { return p.call() }
 //
 //go:uintptrescapes
 func (p *Proc) Call1(a1 uintptr) error {
-	return p.callShort(a1, 0, 0, 0, 0, 0)
+	if fn := p.addr.Load(); fn != 0 {
+		return p.Check(callShort(fn, a1, 0, 0, 0, 0, 0))
+	}
+	return p.call(a1)
 }
 
 // Call2 is [Proc.Call0] with 2 integer or pointer arguments.
 //
 //go:uintptrescapes
 func (p *Proc) Call2(a1, a2 uintptr) error {
-	return p.callShort(a1, a2, 0, 0, 0, 0)
+	if fn := p.addr.Load(); fn != 0 {
+		return p.Check(callShort(fn, a1, a2, 0, 0, 0, 0))
+	}
+	return p.call(a1, a2)
 }
 
 // Call3 is [Proc.Call0] with 3 integer or pointer arguments.
 //
 //go:uintptrescapes
 func (p *Proc) Call3(a1, a2, a3 uintptr) error {
-	return p.callShort(a1, a2, a3, 0, 0, 0)
+	if fn := p.addr.Load(); fn != 0 {
+		return p.Check(callShort(fn, a1, a2, a3, 0, 0, 0))
+	}
+	return p.call(a1, a2, a3)
 }
 
 // Call4 is [Proc.Call0] with 4 integer or pointer arguments.
 //
 //go:uintptrescapes
 func (p *Proc) Call4(a1, a2, a3, a4 uintptr) error {
-	return p.callShort(a1, a2, a3, a4, 0, 0)
+	if fn := p.addr.Load(); fn != 0 {
+		return p.Check(callShort(fn, a1, a2, a3, a4, 0, 0))
+	}
+	return p.call(a1, a2, a3, a4)
 }
 
 // Call5 is [Proc.Call0] with 5 integer or pointer arguments.
 //
 //go:uintptrescapes
 func (p *Proc) Call5(a1, a2, a3, a4, a5 uintptr) error {
-	return p.callShort(a1, a2, a3, a4, a5, 0)
+	if fn := p.addr.Load(); fn != 0 {
+		return p.Check(callShort(fn, a1, a2, a3, a4, a5, 0))
+	}
+	return p.call(a1, a2, a3, a4, a5)
 }
 
 // Call6 is [Proc.Call0] with 6 integer or pointer arguments.
 //
 //go:uintptrescapes
 func (p *Proc) Call6(a1, a2, a3, a4, a5, a6 uintptr) error {
-	return p.callShort(a1, a2, a3, a4, a5, a6)
+	if fn := p.addr.Load(); fn != 0 {
+		return p.Check(callShort(fn, a1, a2, a3, a4, a5, a6))
+	}
+	return p.call(a1, a2, a3, a4, a5, a6)
 }
 
 // Call7 is [Proc.Call0] with 7 integer or pointer arguments.

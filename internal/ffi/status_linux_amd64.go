@@ -35,13 +35,8 @@ func callCStatus(fn uintptr, args []uintptr) uint32 {
 // fit in registers.
 var shortEntry uintptr
 
-// callShort calls p with six arguments, of which it may ignore some, and returns its
-// status as an error. Every call on a hot path comes this way.
-func (p *Proc) callShort(a1, a2, a3, a4, a5, a6 uintptr) error {
-	var frame [7]uintptr // a literal would be built elsewhere and copied, which stalls
-	frame[0], frame[1], frame[2], frame[3], frame[4], frame[5], frame[6] = p.addr.Load(), a1, a2, a3, a4, a5, a6
-	if frame[0] == 0 {
-		return p.call(frame[1:]...)
-	}
-	return p.Check(uint32(cgocall(shortEntry, unsafe.Pointer(&frame))))
+// callShort is callCStatus for six arguments, of which fn may ignore some. Every call on
+// a hot path comes this way, so it is kept small enough to be inlined.
+func callShort(fn, a1, a2, a3, a4, a5, a6 uintptr) uint32 {
+	return uint32(cgocall(shortEntry, unsafe.Pointer(&[...]uintptr{fn, a1, a2, a3, a4, a5, a6})))
 }

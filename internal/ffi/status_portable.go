@@ -6,6 +6,7 @@ package ffi
 // 32-bit result.
 func callCStatus(fn uintptr, args []uintptr) uint32 { return uint32(callC(fn, args)) }
 
-// callShort calls p with six arguments, of which it may ignore some, and returns its
-// status as an error.
-func (p *Proc) callShort(a1, a2, a3, a4, a5, a6 uintptr) error { return p.call(a1, a2, a3, a4, a5, a6) }
+// callShort is callCStatus for six arguments, of which fn may ignore some.
+func callShort(fn, a1, a2, a3, a4, a5, a6 uintptr) uint32 {
+	return callCStatus(fn, []uintptr{a1, a2, a3, a4, a5, a6})
+}

@@ -17,10 +17,14 @@ import (
 // Param is where one parameter lies among a kernel's parameters.
 type Param struct {
 	Offset, Size int
-	// ReadOnly says that it is known to point to const.
-	ReadOnly bool
+	// Access is [order.ReadOnly] if it is known to point to const.
+	Access order.Access
 	// Type is nil if it is not known.
 	Type *Type
+
+	// The Go types that last passed the checks, and so pass again without reflection:
+	// of a plain value, of a pointer to a buffer, and of any other object. They are atomic.
+	value, buffer, object unsafe.Pointer
 }
 
 // Type is the C++ type of one parameter.
@@ -28,15 +32,6 @@ type Type struct {
 	Name string
 	// Check says why an argument of the right size is still the wrong type.
 	Check func(reflect.Type) error
-
-	passed unsafe.Pointer // atomic; the Go type that last passed Check
-}
-
-func (p *Param) access() order.Access {
-	if p.ReadOnly {
-		return order.ReadOnly
-	}
-	return 0
 }
 
 // Object makes a type a kernel argument: the type embeds a
@@ -48,7 +43,7 @@ type Object struct {
 	// eight bytes of the handle's Value.
 	Encoder Encoder
 	// Buffer says that the object is memory whose free waits for the uses in its
-	// History, even those that the driver has yet to be given.
+	// History, and refuses later ones. It is the same for all objects of a type.
 	Buffer bool
 }
 
@@ -62,113 +57,91 @@ type Encoder interface {
 
 // Block is the storage for one launch's arguments. It can be reused.
 type Block struct {
-	// Pointers has the address of each packed argument, as the driver wants them.
-	Pointers []unsafe.Pointer
 	// Holds keeps alive what the arguments refer to. The user of the Block
 	// releases it, also after Pack has failed.
 	Holds life.Holds
-	// Unheld, if not nil, gets the buffers instead of Holds.
-	Unheld *Unheld
 
-	data    []byte
-	checked []checkedType
+	data     []byte
+	pointers []uintptr // into data, which is on the heap and so does not move
 }
 
-// Unheld is what a launch takes no hold on, since two atomic operations for
-// each would be much of its cost. The launch enters their uses, and then checks that
-// they still live.
-type Unheld struct {
-	Uses *[]order.Use // appended to
-	Refs []*life.Ref
-}
-
-// checkedType is the type that last passed the checks at one position, so that it
-// passes again without reflection. A driver call leaves the processor's caches
-// cold, which makes every further function called cost many times its length.
-type checkedType struct {
-	typ    unsafe.Pointer
-	size   int
-	object bool // a pointer to an Object; otherwise a plain value
+// Pointers returns the array with the address of each packed argument, as the
+// driver wants it. It may be nil if there are none.
+func (b *Block) Pointers() *unsafe.Pointer {
+	return (*unsafe.Pointer)(unsafe.Pointer(unsafe.SliceData(b.pointers)))
 }
 
 // eface is an interface value as it lies in memory.
 type eface struct{ typ, data unsafe.Pointer }
 
 // Pack checks args against params and copies them into b. It allocates nothing
-// once b has grown, and does not make args escape. Its caller has acquired the
-// kernel, and so is not in a host callback.
-func (b *Block) Pack(params []Param, args []any) error {
-	if len(args) != len(params) {
+// once b has grown, and does not make args escape. Its caller is not in a host callback.
+//
+// If unheld is not nil, it may append the use of a buffer to that instead of holding
+// the buffer, which takes two atomic operations. See [order.Operation.Unheld].
+func (b *Block) Pack(params []Param, args []any, unheld *[]order.Use) error {
+	n := len(params)
+	if len(args) != n {
 		return countError(params, len(args))
 	}
-	if len(params) > len(b.checked) {
-		b.checked, b.Pointers = make([]checkedType, len(params)), make([]unsafe.Pointer, len(params))
-	}
-	b.Pointers = b.Pointers[:len(params)]
-	if n := len(params); n > 0 && params[n-1].Offset+params[n-1].Size > len(b.data) {
-		b.data = make([]byte, max(params[n-1].Offset+params[n-1].Size, 256))
+	if n > len(b.pointers) || n > 0 && params[n-1].Offset+params[n-1].Size > len(b.data) {
+		b.pointers = make([]uintptr, max(n, len(b.pointers)))
+		b.data = make([]byte, max(params[n-1].Offset+params[n-1].Size, len(b.data), 256))
 	}
 	for i := range params {
-		p := &params[i]
-		dst := b.data[p.Offset : p.Offset+p.Size]
-		at, arg, checked := unsafe.Pointer(unsafe.SliceData(dst)), (*eface)(unsafe.Pointer(noescape(&args[i]))), &b.checked[i]
-		b.Pointers[i] = at
-		switch {
-		case arg.typ != checked.typ || p.Size != checked.size || arg.data == nil:
-		case p.Type != nil && atomic.LoadPointer(&p.Type.passed) != arg.typ:
-		case checked.object:
-			o := (*Object)(arg.data)
-			if o.Encoder != nil || !o.Usable() {
-				break
-			}
-			*(*[8]byte)(at) = *(*[8]byte)(unsafe.Pointer(&o.Value))
-			if u := b.Unheld; u != nil && o.Buffer {
-				*u.Uses, u.Refs = append(*u.Uses, o.Use), append(u.Refs, o.Ref)
-				(*u.Uses)[len(*u.Uses)-1].Access |= p.access()
+		p, arg := &params[i], (*eface)(unsafe.Pointer(noescape(&args[i])))
+		at := unsafe.Add(unsafe.Pointer(unsafe.SliceData(b.data)), p.Offset)
+		b.pointers[i] = uintptr(at)
+		switch o := arg.data; {
+		case o == nil:
+		case arg.typ == atomic.LoadPointer(&p.buffer):
+			if o := (*Object)(o); unheld != nil && o.Usable() {
+				*(*[8]byte)(at) = *(*[8]byte)(unsafe.Pointer(&o.Value))
+				*unheld = append(*unheld, o.Use.With(p.Access))
 				continue
 			}
-			if o.TryAcquire() {
-				b.Holds = append(b.Holds, o.Handle)
-				b.Holds[len(b.Holds)-1].Use.Access |= p.access()
-				continue
-			}
+		case arg.typ != atomic.LoadPointer(&p.value):
 		case p.Size == 4:
-			*(*[4]byte)(at) = *(*[4]byte)(arg.data)
+			*(*[4]byte)(at) = *(*[4]byte)(o)
 			continue
 		default:
-			copy(dst, unsafe.Slice((*byte)(arg.data), p.Size))
+			copy(unsafe.Slice((*byte)(at), p.Size), unsafe.Slice((*byte)(o), p.Size))
 			continue
 		}
-		held := len(b.Holds)
-		if err := b.checkAndPut(dst, noescape(&args[i]), p.Type, checked); err != nil {
-			return fmt.Errorf("argument %d of %d: %w", i+1, len(args), err)
-		}
-		for ; held < len(b.Holds); held++ {
-			b.Holds[held].Use.Access |= p.access()
+		if err := b.checkAndPut(p, noescape(&args[i])); err != nil {
+			return fmt.Errorf("argument %d of %d: %w", i+1, n, err)
 		}
 	}
 	return nil
 }
 
-// checkAndPut checks an argument in full and copies it to dst. If every value of
-// its type would pass, it notes the type in checked.
-func (b *Block) checkAndPut(dst []byte, arg *any, want *Type, checked *checkedType) error {
-	w := (*eface)(unsafe.Pointer(arg))
-	switch err := b.put(dst, *arg); {
-	case err != nil && want != nil:
-		return fmt.Errorf("%w (the parameter is %s)", err, want.Name)
-	case err != nil:
+// checkAndPut checks an argument in full, copies it, and notes its type in p.
+func (b *Block) checkAndPut(p *Param, arg *any) error {
+	held, w := len(b.Holds), (*eface)(unsafe.Pointer(arg))
+	object, err := b.put(b.data[p.Offset:p.Offset+p.Size], *arg)
+	if err != nil && p.Type != nil {
+		return fmt.Errorf("%w (the parameter is %s)", err, p.Type.Name)
+	} else if err != nil {
 		return err
-	case want != nil && atomic.LoadPointer(&want.passed) != w.typ:
-		if err := want.Check(reflect.TypeOf(*arg)); err != nil {
-			return fmt.Errorf("the parameter is %s but %w", want.Name, err)
+	}
+	for ; held < len(b.Holds); held++ {
+		b.Holds[held].Use.Access |= p.Access
+	}
+	passed := &p.object
+	if object == nil {
+		passed = &p.value
+	} else if object.Buffer && unsafe.Pointer(object) == w.data { // and not a type that embeds one
+		passed = &p.buffer
+	}
+	if atomic.LoadPointer(passed) == w.typ {
+		return nil
+	}
+	if p.Type != nil {
+		if err := p.Type.Check(reflect.TypeOf(*arg)); err != nil {
+			return fmt.Errorf("the parameter is %s but %w", p.Type.Name, err)
 		}
-		atomic.StorePointer(&want.passed, w.typ)
 	}
-	linked, object := (*arg).(bridge.Linked[Object])
-	if !object || len(dst) == 8 && unsafe.Pointer(bridge.Of(linked)) == w.data {
-		*checked = checkedType{w.typ, len(dst), object}
-	}
+	atomic.StorePointer(passed, w.typ)
 	return nil
 }
 
@@ -180,24 +153,26 @@ func noescape(arg *any) *any {
 	return *(**any)(unsafe.Pointer(&address))
 }
 
-func (b *Block) put(dst []byte, arg any) error {
-	if object, ok := arg.(bridge.Linked[Object]); ok {
-		return b.putObject(dst, bridge.Of(object), arg)
+// put copies arg to dst. It returns nil for a plain value.
+func (b *Block) put(dst []byte, arg any) (*Object, error) {
+	if linked, ok := arg.(bridge.Linked[Object]); ok {
+		object := bridge.Of(linked)
+		return object, b.putObject(dst, object, arg)
 	}
 	t := reflect.TypeOf(arg)
 	if t == nil {
-		return errNil
+		return nil, errNil
 	}
 	if err := plain.Check(t); err != nil {
-		return typeError(t, err)
+		return nil, typeError(t, err)
 	}
 	if int(t.Size()) != len(dst) {
-		return sizeError(t, int(t.Size()), len(dst))
+		return nil, sizeError(t, int(t.Size()), len(dst))
 	}
 	// An interface always points to a value that has no pointers in it.
 	value := (*eface)(unsafe.Pointer(&arg)).data
 	copy(dst, unsafe.Slice((*byte)(value), len(dst)))
-	return nil
+	return nil, nil
 }
 
 func (b *Block) putObject(dst []byte, object *Object, arg any) error {

@@ -2,6 +2,7 @@ package kargs
 
 import (
 	"errors"
+	"reflect"
 	"testing"
 	"unsafe"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
 )
 
 type link = bridge.Link[Object]
@@ -43,7 +45,7 @@ func params(sizes ...int) (list []Param) {
 }
 
 func packed(b *Block, list []Param) (args []string) {
-	for i, p := range b.Pointers {
+	for i, p := range unsafe.Slice(b.Pointers(), len(list)) {
 		args = append(args, string(unsafe.Slice((*byte)(p), list[i].Size)))
 	}
 	return args
@@ -53,16 +55,15 @@ func TestPackCopiesBytesAndReusesTheBlock(t *testing.T) {
 	var b Block
 	x, _ := newBuffer(0x6867666564636261)
 	list := params(1, 2, 4, 8, 8, 4)
-	require.NoError(t, b.Pack(list, []any{true, int16(-2), float32(1), x, complex64(2i), struct{ A, B uint16 }{1, 2}}))
+	require.NoError(t, b.Pack(list, []any{true, int16(-2), float32(1), x, complex64(2i), struct{ A, B uint16 }{1, 2}}, nil))
 	assert.Equal(t, []string{"\x01", "\xfe\xff", "\x00\x00\x80\x3f", "abcdefgh", "\x00\x00\x00\x00\x00\x00\x00\x40", "\x01\x00\x02\x00"}, packed(&b, list))
 
 	big := [1000]byte{0: 1, 999: 2}
 	list = params(1, 1000)
-	require.NoError(t, b.Pack(list, []any{byte('z'), big}))
+	require.NoError(t, b.Pack(list, []any{byte('z'), big}, nil))
 	assert.Equal(t, []string{"z", string(big[:])}, packed(&b, list))
 
-	require.NoError(t, b.Pack(nil, nil))
-	assert.Empty(t, b.Pointers)
+	require.NoError(t, b.Pack(nil, nil, nil))
 }
 
 func TestPackSaysWhatToFix(t *testing.T) {
@@ -93,16 +94,16 @@ func TestPackSaysWhatToFix(t *testing.T) {
 		{8, new(buffer), "is closed or nil"},
 		{8, (*buffer)(nil), "is closed or nil"},
 	} {
-		assert.ErrorContains(t, new(Block).Pack(params(1, c.size), []any{true, c.arg}), c.want)
+		assert.ErrorContains(t, new(Block).Pack(params(1, c.size), []any{true, c.arg}, nil), c.want)
 	}
-	assert.ErrorContains(t, new(Block).Pack(params(4, 8), []any{1}), "takes 2 arguments but got 1")
-	assert.ErrorIs(t, new(Block).Pack(params(8), []any{closed}), life.ErrClosed)
+	assert.ErrorContains(t, new(Block).Pack(params(4, 8), []any{1}, nil), "takes 2 arguments but got 1")
+	assert.ErrorIs(t, new(Block).Pack(params(8), []any{closed}, nil), life.ErrClosed)
 }
 
 func TestEveryMismatchHasAdvice(t *testing.T) {
 	for size := 1; size <= 40; size++ {
 		for _, arg := range []any{true, int16(1), float32(1), 1.0, 1, complex64(1), 1i} {
-			if err := new(Block).Pack(params(size), []any{arg}); err != nil {
+			if err := new(Block).Pack(params(size), []any{arg}, nil); err != nil {
 				assert.Contains(t, err.Error(), "; pass ")
 			}
 		}
@@ -112,11 +113,47 @@ func TestEveryMismatchHasAdvice(t *testing.T) {
 func TestArgumentsAreHeldEvenAfterAFailure(t *testing.T) {
 	var b Block
 	x, freed := newBuffer(1)
-	require.Error(t, b.Pack(params(8, 4), []any{x, 1}))
+	require.Error(t, b.Pack(params(8, 4), []any{x, 1}, nil))
 	require.NoError(t, x.object().Ref.Close())
 	assert.False(t, *freed)
 	b.Holds.Release()
 	assert.True(t, *freed)
+}
+
+func TestABufferIsHeldOrListedWithItsAccess(t *testing.T) {
+	x, _ := newBuffer(0x6867666564636261)
+	x.object().Buffer, x.object().Use = true, order.Whole()
+	list, read := params(8), x.object().Use.With(order.ReadOnly)
+	list[0].Access = order.ReadOnly
+	var b Block
+	var unheld []order.Use
+	for _, into := range []*[]order.Use{&unheld, &unheld, nil} { // the first checks the type
+		require.NoError(t, b.Pack(list, []any{x}, into))
+		assert.Equal(t, []string{"abcdefgh"}, packed(&b, list))
+	}
+	assert.Equal(t, []order.Use{read}, unheld)
+	require.Len(t, b.Holds, 2)
+	assert.Equal(t, []order.Use{read, read}, []order.Use{b.Holds[0].Use, b.Holds[1].Use})
+
+	require.NoError(t, x.object().Ref.Close())
+	assert.ErrorIs(t, b.Pack(list, []any{x}, &unheld), life.ErrClosed)
+	assert.ErrorIs(t, b.Pack(list, []any{(*buffer)(nil)}, &unheld), life.ErrClosed)
+}
+
+func TestOnlyATypeThatPassedSkipsTheCheck(t *testing.T) {
+	checks, list := 0, params(4)
+	list[0].Type = &Type{Name: "float", Check: func(got reflect.Type) error {
+		if checks++; got.Kind() != reflect.Float32 {
+			return assert.AnError
+		}
+		return nil
+	}}
+	for range 3 {
+		require.NoError(t, new(Block).Pack(list, []any{float32(1)}, nil))
+		assert.ErrorIs(t, new(Block).Pack(list, []any{int32(1)}, nil), assert.AnError)
+		assert.Error(t, new(Block).Pack(list, []any{nil}, nil))
+	}
+	assert.Equal(t, 1+3, checks)
 }
 
 type encoder struct {
@@ -136,12 +173,12 @@ func TestEncoder(t *testing.T) {
 	x, _ := newBuffer(1)
 	backing, _ := newBuffer(2)
 	x.object().Encoder = encoder{backing: backing}
-	require.NoError(t, b.Pack(params(3), []any{x}))
+	require.NoError(t, b.Pack(params(3), []any{x}, nil))
 	assert.Equal(t, []string{"map"}, packed(&b, params(3)))
 	assert.Len(t, b.Holds, 2)
-	assert.ErrorContains(t, b.Pack(params(8), []any{x}), "has 3 bytes but the parameter has 8")
+	assert.ErrorContains(t, b.Pack(params(8), []any{x}, nil), "has 3 bytes but the parameter has 8")
 	x.object().Encoder = encoder{backing, assert.AnError}
-	assert.ErrorIs(t, b.Pack(params(3), []any{x}), assert.AnError)
+	assert.ErrorIs(t, b.Pack(params(3), []any{x}, nil), assert.AnError)
 }
 
 func TestPackAllocatesNothing(t *testing.T) {
@@ -150,7 +187,7 @@ func TestPackAllocatesNothing(t *testing.T) {
 	list, n := params(8, 4, 8, 12), 1000
 	assert.Zero(t, testing.AllocsPerRun(100, func() {
 		n++
-		if err := b.Pack(list, []any{x, float32(n), n, [3]int32{int32(n)}}); err != nil {
+		if err := b.Pack(list, []any{x, float32(n), n, [3]int32{int32(n)}}, nil); err != nil {
 			t.Error(err)
 		}
 		b.Holds.Release()

@@ -106,10 +106,6 @@ func (r *Ref) Release() {
 //go:noinline
 func (r *Ref) Expire() { Warn(r.destroy()) }
 
-// ReleaseLater is Release for a caller that has a lock. If it reports true the
-// hold was the last, and the caller calls [Ref.Expire] when it has no lock.
-func (r *Ref) ReleaseLater() bool { return r.state.Add(-hold) == 0 }
-
 // Close gives up the owner's claim. It returns the error of destroying the
 // object if nothing else holds it. Later calls, and calls on nil, do nothing.
 func (r *Ref) Close() error {
@@ -256,4 +252,16 @@ func (hs *Holds) Release() {
 		(*hs)[i] = Handle{}
 	}
 	*hs = (*hs)[:0]
+}
+
+// ReleaseLater is Release for a caller that has a lock. It returns the Refs whose last
+// hold has gone, for the caller to [Ref.Expire] when it has none.
+func (hs *Holds) ReleaseLater() (expired []*Ref) {
+	for i := range *hs {
+		if ref := (*hs)[i].Ref; ref.state.Add(-hold) == 0 {
+			expired = append(expired, ref)
+		}
+	}
+	*hs = (*hs)[:0]
+	return expired
 }

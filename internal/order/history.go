@@ -48,7 +48,7 @@ type span struct {
 }
 
 // resolve returns the history that u is kept in, and u as that counts bytes.
-func (u *Use) resolve() (*History, span) {
+func (u Use) resolve() (*History, span) {
 	h, s := u.History, span{u.Start, u.End, u.Access}
 	for ; h.merged != nil; h = h.merged {
 		s.start, s.end = s.start+h.shift, s.end+h.shift
@@ -93,11 +93,12 @@ func (e *entry) replaces(old *entry) bool {
 // kind of access. Its size thus does not grow with the number of views.
 type History struct {
 	merged *History  // if not nil, it has the uses instead, at addresses higher by shift
-	only   *Timeline // if not nil, the one that all the uses are on
+	only   *Timeline // if not nil, the one that all the uses are on, and freed is false
 	recent []entry
 	inline [3]entry // for recent: an allocation, a write and a read
 	older  *[Lifetime + 1]summary
 	split  bool // see enter
+	freed  bool
 	shift  uint64
 }
 
@@ -178,7 +179,7 @@ func (h *History) append(e entry) {
 	if h.recent == nil {
 		h.recent = h.inline[:0]
 	}
-	if len(h.recent) == 0 && h.older == nil {
+	if len(h.recent) == 0 && h.older == nil && !h.freed {
 		h.only = e.Timeline
 	} else if h.only != e.Timeline {
 		h.only = nil
@@ -242,6 +243,18 @@ func (u Use) Pending(points []Point) []Point {
 	}
 	mu.Lock()
 	defer mu.Unlock()
+	return u.pending(points)
+}
+
+// Free is Pending for the free of u's memory, which from now on refuses unheld work.
+func (u Use) Free(points []Point) []Point {
+	mu.Lock()
+	defer mu.Unlock()
+	u.History.freed, u.History.only = true, nil
+	return u.With(Lifetime).pending(points)
+}
+
+func (u Use) pending(points []Point) []Point {
 	h, s := u.resolve()
 	h.conflicts(s, nil, func(p Point) { points = append(points, p) })
 	newestFirst(points)
@@ -253,8 +266,8 @@ func (u Use) Pending(points []Point) []Point {
 func Merge(a, b *History, shift uint64) {
 	mu.Lock()
 	defer mu.Unlock()
-	from, inFrom := (&Use{History: a}).resolve()
-	to, inTo := (&Use{History: b, Start: shift}).resolve()
+	from, inFrom := Use{History: a}.resolve()
+	to, inTo := Use{History: b, Start: shift}.resolve()
 	if from == to {
 		return
 	}
@@ -269,7 +282,7 @@ func Merge(a, b *History, shift uint64) {
 		e.start, e.end = e.start+shift, e.end+shift
 		to.append(e)
 	}
-	*from = History{merged: to, shift: shift}
+	*from = History{merged: to, shift: shift, freed: from.freed}
 }
 
 // Compact sorts uses, and joins those that touch and are otherwise alike.

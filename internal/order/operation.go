@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"unique"
 
 	"github.com/purecuda/purecuda/internal/stack"
 )
@@ -13,20 +14,24 @@ import (
 var (
 	ErrCaptured = errors.New("work recorded in an open capture uses the same memory")
 	ErrUnjoined = errors.New("another branch of the capture uses the same memory")
+	ErrFreed    = errors.New("the memory is being freed")
 )
 
 // Launch names a kernel, or a graph of them, for the report of a fault.
 type Launch struct {
-	Kernel string
+	Kernel unique.Handle[string]
 	// From is the code that launched it, if that is being recorded.
 	From stack.Trace
 }
 
 // Operation is one piece of work on its way onto a stream. It can be reused.
 type Operation struct {
-	// Uses and Launch are set by the caller. Launch is zero unless it runs kernels.
+	// These are set by the caller. Launch is zero unless it runs kernels.
 	Uses []Use
 	Launch
+	// Unheld says that nothing keeps the memory in Uses alive. Either its free then
+	// waits for the operation, or Begin fails with [ErrFreed].
+	Unheld bool
 
 	// The rest is set by [Timeline.Begin].
 	Position Position
@@ -62,36 +67,44 @@ func (op *Operation) Cause(p Point) Use {
 // calls End. A Begin before that End shares the position.
 func (t *Timeline) Begin(op *Operation) error {
 	mu.Lock()
-	defer mu.Unlock()
+	var err error
 	if failures.Load() > 0 {
-		if err := t.admit(op.Uses); err != nil {
-			return err
+		err = t.admit(op.Uses)
+	}
+	if err == nil {
+		err = t.plan(op)
+	}
+	if err == nil {
+		if t.begun == t.submitted.Load() {
+			latest++
+			t.begun = latest
+		}
+		op.Position, op.abandoned = t.begun, abandoned
+		t.enter(op)
+		if n := len(t.launches); n > 0 && t.launches[n-1].Launch == op.Launch {
+			t.launches[n-1].last = t.begun
+		} else if op.Launch != (Launch{}) {
+			t.noteLaunch(op.Launch)
 		}
 	}
-	if err := t.plan(op); err != nil {
-		return err
-	}
-	if t.begun == t.submitted.Load() {
-		latest++
-		t.begun = latest
-	}
-	op.Position, op.abandoned = t.begun, abandoned
-	// To the graph around it, a body's work is that of its conditional.
-	for level := t; level != nil; level = level.outer() {
-		for i := range op.Uses {
-			h, u := op.Uses[i].resolve()
-			if p := (Point{level, level.begun}); !h.repeat(p, u) && h.enter(entry{p, u}) {
-				op.Splits = true
-			}
-			if u.access&Unordered != 0 && u.end != wholeEnd {
-				op.Unordered = true
-			}
+	mu.Unlock()
+	return err
+}
+
+func (t *Timeline) enter(op *Operation) {
+	p := Point{t, t.begun}
+	for _, use := range op.Uses {
+		h, u := use.resolve()
+		if u.access&Unordered != 0 && u.end != wholeEnd {
+			op.Unordered = true
+		}
+		if !h.repeat(p, u) && h.enter(entry{p, u}) {
+			op.Splits = true
 		}
 	}
-	if op.Kernel != "" {
-		t.noteLaunch(op.Launch)
+	if outer := t.outer(); outer != nil { // to which a body's work is that of its conditional
+		outer.enter(op)
 	}
-	return nil
 }
 
 // Plan sets only the waits of op, for work that will not be entered.
@@ -103,8 +116,8 @@ func (t *Timeline) Plan(op *Operation) error {
 
 func (t *Timeline) plan(op *Operation) error {
 	op.Waits, op.causes, op.Unordered, op.Splits = op.Waits[:0], op.causes[:0], false, false
-	for i := range op.Uses {
-		if op.Uses[i].History.only != t {
+	for i, use := range op.Uses {
+		if use.History.only != t {
 			if err := t.planUse(op, i); err != nil {
 				return err
 			}
@@ -117,6 +130,9 @@ func (t *Timeline) plan(op *Operation) error {
 }
 
 func (t *Timeline) planUse(op *Operation, i int) (err error) {
+	if op.Unheld && op.Uses[i].History.freed {
+		return ErrFreed
+	}
 	h, u := op.Uses[i].resolve()
 	h.conflicts(u, t, func(p Point) {
 		switch level := t.in(p.Timeline.Capture); {
@@ -197,12 +213,7 @@ type launch struct {
 const maxLaunches = 2048
 
 func (t *Timeline) noteLaunch(next Launch) {
-	n := len(t.launches)
-	if n > 0 && t.launches[n-1].Launch == next {
-		t.launches[n-1].last = t.begun
-		return
-	}
-	if n == cap(t.launches) {
+	if len(t.launches) == cap(t.launches) {
 		t.launches = slices.DeleteFunc(t.launches, func(l launch) bool { return Point{t, l.last}.Done() })
 		if n := len(t.launches); n >= 2*maxLaunches {
 			t.launches = slices.Delete(t.launches, 0, n-maxLaunches)
@@ -215,7 +226,7 @@ func (t *Timeline) noteLaunch(next Launch) {
 func (t *Timeline) Refused(op *Operation) {
 	mu.Lock()
 	defer mu.Unlock()
-	if n := len(t.launches); n > 0 && t.launches[n-1].first == op.Position {
+	if n := len(t.launches); n > 0 && t.launches[n-1].first == op.Position && t.launches[n-1].Launch == op.Launch {
 		t.launches = t.launches[:n-1]
 	}
 }

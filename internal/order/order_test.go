@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"unique"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -20,7 +21,7 @@ func newTimelines(n int) (timelines []*Timeline) {
 
 // run is an operation on a stream that waits for exactly what it is told to.
 func run(t testing.TB, on *Timeline, kernel string, uses ...Use) *Operation {
-	op := &Operation{Uses: uses, Launch: Launch{Kernel: kernel}}
+	op := &Operation{Uses: uses, Launch: Launch{Kernel: unique.Make(kernel)}}
 	require.NoError(t, on.Begin(op))
 	on.End(op)
 	return op
@@ -88,6 +89,23 @@ func TestMergeAlignsAddresses(t *testing.T) {
 	assert.Len(t, Use{History: a, Start: 1015, End: 1016}.Pending(nil), 1)
 }
 
+func TestFreeWaitsForUnheldWorkOrRefusesIt(t *testing.T) {
+	on, x, alias := newTimelines(1)[0], Whole(), Whole()
+	Merge(alias.History, x.History, 0)
+	before := &Operation{Uses: []Use{x}, Unheld: true}
+	require.NoError(t, on.Begin(before))
+	assert.Equal(t, []Point{{on, before.Position}}, x.Free(nil))
+	on.End(before)
+	Point{on, before.Position}.Complete()
+
+	// Neither another name for the memory nor a graph that allocates it again is refused.
+	require.NoError(t, on.Begin(&Operation{Uses: []Use{alias.With(ReadOnly)}, Unheld: true}))
+	run(t, on, "", x)
+	assert.ErrorIs(t, on.Begin(&Operation{Uses: []Use{x}, Unheld: true}), ErrFreed)
+	Merge(x.History, new(History), 0)
+	assert.ErrorIs(t, on.Begin(&Operation{Uses: []Use{x}, Unheld: true}), ErrFreed)
+}
+
 func TestCompact(t *testing.T) {
 	h := new(History)
 	assert.Equal(t, []Use{{h, 0, 9, 0}, {h, 10, 11, 0}, {h, 2, 3, ReadOnly}},
@@ -103,7 +121,7 @@ func TestUnfinishedKeepsTheOldestAndStaysBounded(t *testing.T) {
 		run(t, on[0], "ping")
 		run(t, on[0], "pong")
 	}
-	assert.Equal(t, []Launch{{Kernel: "first"}, {Kernel: "ping"}, {Kernel: "pong"}}, Unfinished(on))
+	assert.Equal(t, []Launch{{Kernel: unique.Make("first")}, {Kernel: unique.Make("ping")}, {Kernel: unique.Make("pong")}}, Unfinished(on))
 	for range 10 * maxLaunches {
 		run(t, on[0], "ping")
 		run(t, on[0], "pong")

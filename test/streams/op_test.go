@@ -88,8 +88,12 @@ var opScenarios = scenarios{
 			}
 			return cuda.MemsetD32Async(to, 4, 1, s)
 		}))
+		r.ok(op.Err())
+		assert.Zero(r.t, op.Write(x.ReadOnly()))
+		assert.ErrorContains(r.t, op.Err(), "read-only")
 		op.End()
 		op.End()
+		assert.ErrorIs(r.t, op.Err(), core.ErrClosed)
 		assert.ErrorIs(r.t, op.Do(func(cuda.Stream) error { return nil }), core.ErrClosed)
 		assert.ErrorIs(r.t, second((*core.Stream)(nil).Begin()), core.ErrClosed)
 		r.ok((<-captured).Close())

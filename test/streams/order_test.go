@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+	"unique"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -424,7 +425,7 @@ func TestStandInTrackingStaysBounded(t *testing.T) {
 		history := bridge.HandleOf(x).Use.History
 		for i := range views {
 			s := []*core.Stream{r.a, r.b}[i/1000%2]
-			require.NoError(t, bridge.Of[bridge.Stream](s).Queue.Submit(usesOf(r.slice(x, i, i+1)), "", nil, func() error { return nil }))
+			require.NoError(t, bridge.Of[bridge.Stream](s).Queue.Submit(usesOf(r.slice(x, i, i+1)), unique.Handle[string]{}, nil, func() error { return nil }))
 			if i%10_000 == 0 {
 				r.fake.Forget()
 			}

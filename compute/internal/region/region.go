@@ -41,10 +41,8 @@ func Writable[T any](stream *core.Stream, name string, b *core.Buffer[T]) error 
 		return err
 	}
 	defer op.End()
-	if op.Write(b) != 0 {
-		return nil
-	}
-	if err := op.Do(func(cuda.Stream) error { return nil }); err != nil { // which reports why Write failed
+	op.Write(b)
+	if err := op.Err(); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	return nil

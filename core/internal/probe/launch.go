@@ -2,6 +2,7 @@ package probe
 
 import (
 	"sync/atomic"
+	"unique"
 
 	"github.com/purecuda/purecuda/internal/order"
 	"github.com/purecuda/purecuda/internal/stack"
@@ -14,7 +15,7 @@ var launchStacks atomic.Bool
 func RecordLaunchStacks() { launchStacks.Store(true) }
 
 // Launch describes a launch of kernel by the caller's caller.
-func Launch(kernel string) (l order.Launch) {
+func Launch(kernel unique.Handle[string]) (l order.Launch) {
 	if l.Kernel = kernel; launchStacks.Load() {
 		l.From = stack.Caller(2)
 	}

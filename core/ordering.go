@@ -1,0 +1,150 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/purecuda/purecuda/core/internal/probe"
+	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/internal/bridge"
+	"github.com/purecuda/purecuda/internal/life"
+	"github.com/purecuda/purecuda/internal/order"
+)
+
+var (
+	errOutOfCapture = bridge.NotCapturable("using memory that recorded work uses, on a stream outside the capture,",
+		"bring the stream into the capture with WaitStream, wait until the capture has ended, or pass read-only views to both")
+	errUnjoined = bridge.NotCapturable("using memory in the body of a conditional while another branch uses it",
+		"join that branch before the conditional")
+	errIntoCapture = bridge.NotCapturable("waiting for the unfinished work of another stream on the same memory",
+		"wait for that stream before other code begins its capture")
+)
+
+// order enters the operation's uses and makes the stream wait for the work that
+// they conflict with. Whatever the result, the caller then calls finish.
+func (o *operation) order() error {
+	if o.err != nil {
+		return o.err
+	}
+	for holds := o.launch.args.Holds; o.listed < len(holds); o.listed++ {
+		if use := &holds[o.listed].Use; use.History != nil {
+			o.Uses = append(o.Uses, *use)
+		}
+	}
+	if o.foreign {
+		return o.enterForeignCapture()
+	}
+	t := o.timeline
+	if err := t.Begin(&o.Operation); err != nil {
+		return refusal(err)
+	}
+	if o.begun = true; len(o.Waits) > 0 {
+		if err := o.wait(); err != nil {
+			t.Abandon(&o.Operation)
+			return err
+		}
+		if o.Stale() {
+			o.endPosition()
+			return o.order()
+		}
+	}
+	if t.unpaced++; t.unpaced == paceInterval {
+		t.pace()
+	}
+	if o.Unordered || o.Splits && (o.capture != nil || o.queue.context.dev.streams.several()) {
+		return t.markSubmitted()
+	}
+	return nil
+}
+
+// refusal words an error of [order.Timeline.Begin] for users.
+func refusal(err error) error {
+	switch {
+	case errors.Is(err, order.ErrUnjoined):
+		return errUnjoined
+	case errors.Is(err, order.ErrCaptured):
+		return errOutOfCapture
+	case errors.Is(err, order.ErrFreed):
+		return life.Closed("buffer")
+	}
+	return err // a [Supervisor]'s
+}
+
+// wait makes the stream wait for o.Waits.
+func (o *operation) wait() error {
+	if o.capturing() && o.foreign {
+		return errIntoCapture
+	}
+	if o.err != nil {
+		return o.err
+	}
+	for _, p := range o.Waits {
+		if o.timeline.Follows(p) {
+			continue
+		}
+		other := p.Timeline.Stream.(*timeline)
+		if !p.Submitted() && !other.queue.callerIsInDo() {
+			if err := o.awaitSubmission(p); err != nil {
+				return err
+			}
+		}
+		other.expectWaiters()
+		m, err := other.mark(p.Position)
+		if m != nil {
+			if err = o.waitFor(m); err == nil {
+				o.reportWait(p)
+			}
+			m.release()
+		}
+		if err != nil {
+			return fmt.Errorf("order the work after that of another stream: %w", err)
+		}
+	}
+	return nil
+}
+
+// waitFor makes the stream's later work wait for m.
+func (o *operation) waitFor(m *marker) error {
+	err := o.queue.call(func() error { return cuda.StreamWaitEvent(o.queue.handle, m.event, 0) })
+	if err == nil {
+		o.timeline.Follow(m.clock)
+	}
+	return err
+}
+
+// foreignPatience is how long it may take to see that finished work has finished.
+const foreignPatience = 20 * time.Millisecond
+
+// enterForeignCapture is order for work that other code's graph records. Its
+// launches cannot be seen from here, so earlier work must have finished, and the
+// garbage collector must leave alone what it uses.
+func (o *operation) enterForeignCapture() error {
+	if err := o.timeline.Plan(&o.Operation); err != nil {
+		return errOutOfCapture
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), foreignPatience)
+	defer cancel()
+	if err := order.WaitAll(ctx, o.Waits); errors.Is(err, context.DeadlineExceeded) {
+		return errIntoCapture
+	} else if err != nil {
+		return err
+	}
+	for _, h := range o.launch.args.Holds {
+		h.Ref.Expose()
+	}
+	return nil
+}
+
+// reportWait tells a running profile that the stream has been made to wait for p.
+// In a capture that is an edge of the graph, and nothing waits yet.
+func (o *operation) reportWait(p order.Point) {
+	if profiler := probe.Running(); profiler != nil && o.capture == nil {
+		c := o.queue.context
+		profiler.Waited(probe.Wait{
+			Device: c.dev.Ordinal(), Context: c.handle, Stream: o.queue.handle,
+			Position: o.Position, For: p.Position, Memory: o.Cause(p),
+		})
+	}
+}
