@@ -34,6 +34,7 @@ type queue struct {
 
 	mu        sync.Mutex // held from an operation's begin to its end
 	op        operation
+	querying  sync.Mutex                  // keeps one Query from taking another for work that is being added
 	blockedBy atomic.Pointer[order.Point] // what the holder of mu is waiting for; see awaitFromDo
 
 	timeline *timeline                // of the work that runs

@@ -162,11 +162,9 @@ func (t *timeline) mark(position order.Position) (*marker, error) {
 	if m, _ = t.find(position, begun); m != nil || done() {
 		return m, nil
 	}
-	if t.capture == nil && !t.sealed && t.queue.isShared() {
-		if foreign, err := t.queue.askIfCapturing(); err != nil {
+	if t.capture == nil && !t.sealed {
+		if err := t.queue.refuseForeignCapture(); err != nil {
 			return nil, err
-		} else if foreign {
-			return nil, errWaitInCapture
 		}
 	}
 	return t.recordLocked(t.Submitted().Position)

@@ -249,37 +249,57 @@ func inBackground(wait func() error) <-chan error {
 	return done
 }
 
-// Query reports whether all the stream's work is done, without waiting. Its
-// errors are those of [Stream.Sync].
+// Query reports whether all the stream's work is done, without waiting. Work that
+// another goroutine is adding counts. Its errors are those of [Stream.Sync].
 func (s *Stream) Query() (done bool, err error) {
 	q, err := s.acquire()
 	if err != nil {
 		return false, err
 	}
 	defer q.ref.Release()
-	if !q.timeline.Begun().Submitted() {
+	supervised := supervise(context.Background(), q)
+	if err = q.query(); notReady(err) {
 		return false, nil
 	}
-	o, err := q.lent.begin()
-	if err != nil {
-		return false, err
+	return err == nil, supervised.outcome(q.outcome(err))
+}
+
+// query never waits for the stream's lock, whose holder may be waiting for room.
+func (q *queue) query() error {
+	q.context.lock()
+	defer q.context.unlock()
+	q.querying.Lock()
+	defer q.querying.Unlock()
+	locked := q.mu.TryLock()
+	if locked {
+		defer q.mu.Unlock()
 	}
-	defer o.end()
-	if o.capturing() {
-		return false, errWaitInCapture
+	if q.current.Load().capture != nil {
+		return errWaitInCapture
+	} else if !locked {
+		return cuda.ErrNotReady
 	}
-	supervised := supervise(context.Background(), q)
-	err = q.context.do(func() error {
+	if err := q.refuseForeignCapture(); err != nil {
+		return err
+	}
+	return q.context.do(func() error {
 		if err := cuda.StreamQuery(q.handle); err != nil {
 			return err
 		}
+		defer q.timeline.Submitted().Complete()
 		return cuda.StreamSynchronize(q.handle) // returns at once; see queryEvent
 	})
-	if notReady(err) {
-		return false, nil
+}
+
+// refuseForeignCapture is for a caller that is about to wait for the stream, which
+// would spoil other code's capture of it.
+func (q *queue) refuseForeignCapture() error {
+	if !q.isShared() {
+		return nil
 	}
-	if err == nil {
-		q.timeline.Submitted().Complete()
+	foreign, err := q.askIfCapturing()
+	if foreign && err == nil {
+		return errWaitInCapture
 	}
-	return err == nil, supervised.outcome(q.outcome(errors.Join(o.err, err)))
+	return err
 }

@@ -157,6 +157,24 @@ func nothingElseIsDelayed(r *rig) {
 func TestStandInNothingElseIsDelayed(t *testing.T) { onStandIn(t, shortQueues, nothingElseIsDelayed) }
 func TestGPUNothingElseIsDelayed(t *testing.T)     { aloneOnGPU(t, nothingElseIsDelayed) }
 
+func TestStandInQueryWaitsForNoOperation(t *testing.T) {
+	onStandIn(t, standin.Options{}, func(r *rig) {
+		r.sync(r.a)
+		var queries sync.WaitGroup
+		for range 8 {
+			queries.Go(func() {
+				for range 200 {
+					assert.True(t, must(r.a.Query())(t))
+				}
+			})
+		}
+		queries.Wait()
+		op := must(r.a.Begin())(t)
+		defer op.End()
+		assert.False(t, must(r.a.Query())(t))
+	})
+}
+
 // The stand-in's queue has no end here, so only package core can hold a launch back.
 func TestStandInAStreamStaysShorterThanTheLaunchQueue(t *testing.T) {
 	onStandIn(t, standin.Options{}, func(r *rig) {
