@@ -18,6 +18,7 @@ import (
 	"github.com/purecuda/purecuda/internal/hostfn"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
 func (r *rig) threads() int {
@@ -27,7 +28,7 @@ func (r *rig) threads() int {
 }
 
 func TestStandInTenThousandWaitersHoldFewThreads(t *testing.T) {
-	const waiters = 10_000
+	waiters := testenv.Size(10_000)
 	for name, c := range map[string]struct {
 		version int
 		wait    func(*rig, *core.Event, *core.Buffer[float32]) error

@@ -12,10 +12,10 @@ for file in $(git ls-files --cached --others --exclude-standard ':(glob)**/go.mo
 	echo "lint $module"
 	cgo=0 # as the tests are built, so that they share the build cache
 	[ "$module" != examples/glwindow ] || cgo=1
-	(cd "$module" && export CGO_ENABLED=$cgo && go vet ./... && "$lint" run ./...) || status=1
+	(cd "$module" && export CGO_ENABLED=$cgo && go vet ./... && GOGC=400 "$lint" run ./...) || status=1
 done
-for os in windows darwin; do
-	echo "vet for $os"
-	GOOS=$os CGO_ENABLED=0 go vet -trimpath ./... || status=1 # with the flags of the release builds
+for target in windows/amd64 darwin/arm64; do
+	echo "vet for $target"
+	GOOS=${target%/*} GOARCH=${target#*/} CGO_ENABLED=0 go vet ./... || status=1
 done
 exit $status

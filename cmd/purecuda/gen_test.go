@@ -70,7 +70,7 @@ func (p project) gen(want exitCode, args ...string) string {
 
 func (p project) goCommand(args ...string) (string, error) {
 	cmd := exec.CommandContext(p.Context(), testenv.Program(p, "go"), args...)
-	cmd.Dir, cmd.Env = p.dir, append(os.Environ(), "GOWORK="+filepath.Join(p.dir, "go.work"), "GOFLAGS=")
+	cmd.Dir, cmd.Env = p.dir, append(os.Environ(), "GOWORK="+filepath.Join(p.dir, "go.work"), "CGO_ENABLED=0", "GOFLAGS="+os.Getenv("GOFLAGS")+" -mod=readonly")
 	out, err := cmd.CombinedOutput()
 	return string(out), err
 }

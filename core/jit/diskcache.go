@@ -130,10 +130,10 @@ func (c *DiskCache) Put(_ context.Context, key Key, entry []byte) error {
 	if err != nil {
 		return err
 	}
-	sealed := seal(diskMagic, key, entry)
-	if err := checkFits(len(sealed), c.maxBytes); err != nil {
+	if err := checkFits(sealedSize(diskMagic, entry), c.maxBytes); err != nil {
 		return err
 	}
+	sealed := seal(diskMagic, key, entry)
 	// A Clear may have taken the partial file, which leaves the entry cleared too.
 	var renaming *os.LinkError
 	if err := writeAtomically(path, sealed, c.access); err != nil && (!errors.As(err, &renaming) || unlessMissing(err) != nil) {

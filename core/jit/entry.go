@@ -67,9 +67,13 @@ func decodeEntry(key Key, entry []byte) (out outcome, version int) {
 
 // seal returns the magic, the key, the body and a CRC-32 of the three.
 func seal(magic string, key Key, body []byte) []byte {
-	sealed := make([]byte, 0, len(magic)+len(key)+len(body)+crc32.Size)
+	sealed := make([]byte, 0, sealedSize(magic, body))
 	sealed = append(append(append(sealed, magic...), key[:]...), body...)
 	return binary.LittleEndian.AppendUint32(sealed, crc32.ChecksumIEEE(sealed))
+}
+
+func sealedSize(magic string, body []byte) int {
+	return len(magic) + len(Key{}) + len(body) + crc32.Size
 }
 
 func unseal(magic string, key Key, sealed []byte) (body []byte, ok bool) {

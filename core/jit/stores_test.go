@@ -105,15 +105,19 @@ func TestCachesThatWereNeverMade(t *testing.T) {
 			assert.ErrorContains(t, err, "the cache is nil or zero")
 		}
 	}
-	for _, cache := range bothCaches(t, 0) {
-		assert.ErrorContains(t, cache.Put(t.Context(), jit.Key{}, make([]byte, jit.DefaultCacheSize+1)), "cap of "+strconv.Itoa(jit.DefaultCacheSize))
-	}
 	_, negative := jit.NewMemoryCache(-1)
 	assert.ErrorContains(t, negative, "must be positive")
 	_, negative = jit.NewDiskCache(t.TempDir(), -1)
 	assert.ErrorContains(t, negative, "must be positive")
 	_, err := jit.NewDiskCache("doc.go", 1)
 	assert.ErrorContains(t, err, "doc.go is a file")
+}
+
+func TestACapOfZeroIsTheDefault(t *testing.T) {
+	entry := make([]byte, jit.DefaultCacheSize+1)
+	for _, cache := range bothCaches(t, 0) {
+		assert.ErrorContains(t, cache.Put(t.Context(), jit.Key{}, entry), "cap of "+strconv.Itoa(jit.DefaultCacheSize))
+	}
 }
 
 func TestDiskCacheDefaultsToAPrivateDirectory(t *testing.T) {

@@ -22,6 +22,7 @@ import (
 	"github.com/purecuda/purecuda/internal/order"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
 func TestGPUOrder(t *testing.T)     { orderScenarios.onGPU(t) }
@@ -420,7 +421,7 @@ func TestStandInAFailedWaitLosesNoOrder(t *testing.T) {
 
 func TestStandInTrackingStaysBounded(t *testing.T) {
 	onStandIn(t, standin.Options{}, func(r *rig) {
-		const views, streams = 1_000_000, 10_000
+		views, streams := testenv.Size(1_000_000), testenv.Size(10_000)
 		x := coretest.Keep(core.Alloc[uint32](r.a, views))(t)
 		history := bridge.HandleOf(x).Use.History
 		for i := range views {

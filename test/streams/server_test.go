@@ -58,7 +58,7 @@ func (r *rig) request(ctx context.Context, i int, s *core.Stream, gate *buffer) 
 // crowd has 20,000 goroutines work behind one kernel, on as many streams as given.
 func crowd(streams int) func(*rig) {
 	return func(r *rig) {
-		const goroutines = 20_000
+		goroutines := testenv.Size(20_000)
 		gate, pool := r.upload(r.a, 0), []*core.Stream{r.a}
 		for len(pool) < streams {
 			pool = append(pool, r.stream())

@@ -46,6 +46,9 @@ func TestRandom(t *testing.T) {
 }
 
 func TestNewGenerator(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it decodes the kernels again for each of some hundred driver calls")
+	}
 	d := standin.Start(t, standin.Options{})
 	if d == nil {
 		return

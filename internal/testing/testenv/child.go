@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"regexp"
@@ -27,7 +28,7 @@ func Command(t testing.TB, env ...string) *exec.Cmd {
 	for i, part := range parts {
 		parts[i] = "^" + regexp.QuoteMeta(part) + "$"
 	}
-	cmd := exec.CommandContext(t.Context(), self, "-test.v", "-test.timeout=5m", "-test.run="+strings.Join(parts, "/"))
+	cmd := exec.CommandContext(t.Context(), self, "-test.v", "-test.timeout=5m", "-test.run="+strings.Join(parts, "/"), fmt.Sprint("-test.short=", testing.Short()))
 	cmd.Env = append(append(os.Environ(), childVariable+"="+t.Name()), env...)
 	return cmd
 }

@@ -47,6 +47,15 @@ func Toolkits(sets ...string) []string {
 	return sets[:1]
 }
 
+// Size returns n, or with -short a tenth of it. CI gives that flag to its pass under the
+// race detector, where large tests take ten times as long.
+func Size(n int) int {
+	if testing.Short() {
+		return n / 10
+	}
+	return n
+}
+
 func skipOrFail(t testing.TB, variable, message string) {
 	t.Helper()
 	if os.Getenv(variable) == "1" {
