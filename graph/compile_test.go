@@ -12,6 +12,7 @@ import (
 // The driver supplies the functions that set a condition and launch a graph, so
 // kernels that declare them need no linking.
 func TestGraphKernelsCompileAlone(t *testing.T) {
+	testenv.Long(t)
 	if !testenv.Isolate(t, "PURECUDA_TOOLKIT="+testenv.Toolkit(t, "13.2")) {
 		return
 	}

@@ -43,6 +43,7 @@ std::string run(const std::vector<uint8_t> &in, int64_t *out) {
 `
 
 func TestHostCodeNeedsNVCC(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	files := map[string]string{"k.cuh": hostSource, "tile.h": "constexpr int TILE = 1;"}
 	p := newProject(t, "13.2", files)

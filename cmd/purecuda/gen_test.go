@@ -98,6 +98,7 @@ const saxpySource = `extern "C" __global__ void saxpy(float a, const float *x, f
 var compiledPart = regexp.MustCompile("// (NVRTC|nvcc) .*|(?s)\nconst \\w+ = `.*")
 
 func TestGenVariedKernels(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	var declarations []string
 	for _, toolkit := range testenv.Toolkits("12.9", "13.2", nvccToolkit) {
@@ -136,6 +137,7 @@ func TestGenEveryMappedTypeWithTheOtherCompilers(t *testing.T) {
 }
 
 func TestGenWrongCallsDoNotCompile(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	p := newProject(t, "13.2", map[string]string{"kernels.cu": saxpySource})
 	p.gen(exitOK, "--arch=sm_90", "kernels.cu")

@@ -171,6 +171,7 @@ func TestOnlyTheKernelsInUseAreLoaded(t *testing.T) {
 }
 
 func TestExpressionKernelsCompile(t *testing.T) {
+	testenv.Long(t)
 	if !testenv.Isolate(t, "PURECUDA_TOOLKIT="+testenv.Toolkit(t, "12.9")) {
 		return
 	}

@@ -155,6 +155,7 @@ func TestOptionsChangeTheCode(t *testing.T) {
 }
 
 func TestNVRTCTakesEveryFlag(t *testing.T) {
+	testenv.Long(t)
 	onToolkits(t, everyNVRTC, func(t *testing.T) {
 		t.Chdir(writeFiles(t, map[string]string{"pre.h": "", "inc/a.h": "", "pch/keep": ""}))
 		for _, c := range programFlags {

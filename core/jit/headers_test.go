@@ -35,6 +35,7 @@ func mapFS(files map[string]string) fstest.MapFS {
 }
 
 func TestToolkitHeadersNeedNoOptions(t *testing.T) {
+	testenv.Long(t)
 	onToolkits(t, fullToolkits, func(t *testing.T) {
 		compile(t, usesToolkit, jit.Options{})
 		assert.ErrorContains(t, compileError(t, usesToolkit, jit.Options{NoToolkitHeaders: true}), `open source file "cuda_fp16.h"`)

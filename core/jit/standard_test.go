@@ -83,6 +83,7 @@ __global__ void cxx(int *x) {
 `
 
 func TestStandardHeadersLiveWithTheToolkits(t *testing.T) {
+	testenv.Long(t)
 	onToolkits(t, fullToolkits, func(t *testing.T) {
 		ours, theirs := including(cHeaderNames), including("cuda/std/cmath cuda/std/cstdint cuda_fp16.h cooperative_groups.h cuda_pipeline.h cuComplex.h cuda.h cuda_runtime.h")
 		for _, headers := range []string{ours + theirs, theirs + ours} {
@@ -93,6 +94,7 @@ func TestStandardHeadersLiveWithTheToolkits(t *testing.T) {
 }
 
 func TestWhatNVCCTakesForGranted(t *testing.T) {
+	testenv.Long(t)
 	const kernel = "\n__global__ void k(float *x) { *x = %s; }"
 	onToolkits(t, everyNVRTC, func(t *testing.T) {
 		for before, expression := range map[string]string{

@@ -86,6 +86,7 @@ func declared(p *doc.Package, names map[string]bool) (examples int) {
 }
 
 func TestPublicPackagesHaveAnOverviewAndExamples(t *testing.T) {
+	testenv.Long(t)
 	for _, p := range publicPackages(t) {
 		assert.True(t, strings.HasPrefix(p.Doc, "Package "+p.Name+" "), "%s has no overview", p.ImportPath)
 		assert.Positive(t, declared(p, map[string]bool{}), "%s has no example", p.ImportPath)
@@ -98,6 +99,7 @@ var (
 )
 
 func TestNamesInTheCUDACoreTableExist(t *testing.T) {
+	testenv.Long(t)
 	names := map[string]bool{}
 	for _, p := range publicPackages(t) {
 		declared(p, names)

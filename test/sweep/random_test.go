@@ -12,6 +12,7 @@ import (
 	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/internal/testing/apitest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
 func TestRandom(t *testing.T) {
@@ -46,9 +47,7 @@ func TestRandom(t *testing.T) {
 }
 
 func TestNewGenerator(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it decodes the kernels again for each of some hundred driver calls")
-	}
+	testenv.Long(t)
 	d := standin.Start(t, standin.Options{})
 	if d == nil {
 		return

@@ -73,7 +73,7 @@ func say(w io.Writer, format string, args ...any) { _, _ = fmt.Fprintf(w, format
 var (
 	errFailed = errors.New("some tests failed")
 
-	skipReason = regexp.MustCompile(`(?m)(` + testenv.SkipNoGPU + `|` + testenv.SkipNoTool + `|` + testenv.SkipUnsupported + `).*$`)
+	skipReason = regexp.MustCompile(`(?m)(` + testenv.SkipNoGPU + `|` + testenv.SkipNoTool + `|` + testenv.SkipUnsupported + `|` + testenv.SkipShort + `).*$`)
 )
 
 // finish prints the skips and the closing line. It fails if a test did, or if none ran.
@@ -84,7 +84,7 @@ func (t *tally) finish() error {
 		switch {
 		case strings.HasPrefix(reason, testenv.SkipNoGPU):
 			noGPU++
-		case strings.HasPrefix(reason, testenv.SkipNoTool) && !strings.HasPrefix(r.test, "TestGPU"):
+		case reason == testenv.SkipShort, strings.HasPrefix(reason, testenv.SkipNoTool) && !strings.HasPrefix(r.test, "TestGPU"):
 			noTool[reason]++
 		case reason == "":
 			say(t.out, "SKIP %s\n%s", r.name(), trim(r.output))

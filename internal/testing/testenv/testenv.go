@@ -17,6 +17,7 @@ const (
 	SkipNoGPU       = "no GPU: "
 	SkipNoTool      = "missing tool: "
 	SkipUnsupported = "not on this machine: "
+	SkipShort       = "too long for -short"
 )
 
 // NoGPU skips a test that needs a GPU, or fails it under PURECUDA_REQUIRE_GPU=1.
@@ -54,6 +55,15 @@ func Size(n int) int {
 		return n / 10
 	}
 	return n
+}
+
+// Long skips, with -short, a test whose time goes to one goroutine or to a compiler, and
+// which therefore has nothing to show the race detector.
+func Long(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip(SkipShort)
+	}
 }
 
 func skipOrFail(t testing.TB, variable, message string) {
