@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/purecuda/purecuda/compute/internal/failure"
 	"github.com/purecuda/purecuda/compute/internal/region"
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/cuda"
@@ -132,10 +133,4 @@ func layout[T any]() (size, align int) {
 	return int(t.Size()), t.Align()
 }
 
-// failed names the exported function in its error.
-func failed(function string, err error) error {
-	if err != nil {
-		return fmt.Errorf("algo.%s: %w", function, err)
-	}
-	return nil
-}
+var failed = failure.In("algo")

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/purecuda/purecuda/compute/internal/failure"
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/cudax"
 )
@@ -101,10 +102,4 @@ func unsupported(format string, args ...any) error {
 	return fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), errors.ErrUnsupported)
 }
 
-// failed names the exported function in its error.
-func failed(function string, err error) error {
-	if err != nil {
-		return fmt.Errorf("blas.%s: %w", function, err)
-	}
-	return nil
-}
+var failed = failure.In("blas")

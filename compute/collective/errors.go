@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/purecuda/purecuda/compute/internal/failure"
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/cudax/nccl"
 )
@@ -21,13 +22,7 @@ var (
 	errNilContext = errors.New("the context.Context is nil")
 )
 
-// failed names the exported function in its error.
-func failed(function string, err error) error {
-	if err != nil {
-		return fmt.Errorf("collective.%s: %w", function, err)
-	}
-	return nil
-}
+var failed = failure.In("collective")
 
 // explain adds to a status the last warning that NCCL logged in this process.
 func explain(err error) error {

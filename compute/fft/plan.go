@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"unsafe"
 
+	"github.com/purecuda/purecuda/compute/internal/failure"
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/cudax/cufft"
 )
@@ -180,10 +181,4 @@ func sizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }
 
 var errClosed = fmt.Errorf("the plan: %w", core.ErrClosed)
 
-// failed names the exported function in its error.
-func failed(function string, err error) error {
-	if err != nil {
-		return fmt.Errorf("fft.%s: %w", function, err)
-	}
-	return nil
-}
+var failed = failure.In("fft")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/purecuda/purecuda/compute/internal/failure"
 	"github.com/purecuda/purecuda/compute/internal/region"
 	"github.com/purecuda/purecuda/core"
 )
@@ -96,10 +97,4 @@ func fill[T any](stream *core.Stream, dst *core.Buffer[T], g *Generator, launch 
 	return c.Advance(stream, core.Grid1D(1, 1), g.replays)
 }
 
-// failed names the exported function in its error.
-func failed(function string, err error) error {
-	if err != nil {
-		return fmt.Errorf("random.%s: %w", function, err)
-	}
-	return nil
-}
+var failed = failure.In("random")
