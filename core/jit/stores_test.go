@@ -109,8 +109,10 @@ func TestCachesThatWereNeverMade(t *testing.T) {
 	assert.ErrorContains(t, negative, "must be positive")
 	_, negative = jit.NewDiskCache(t.TempDir(), -1)
 	assert.ErrorContains(t, negative, "must be positive")
-	_, err := jit.NewDiskCache("doc.go", 1)
-	assert.ErrorContains(t, err, "doc.go is a file")
+	file := filepath.Join(t.TempDir(), "notes")
+	require.NoError(t, os.WriteFile(file, nil, 0o600))
+	_, err := jit.NewDiskCache(file, 1)
+	assert.ErrorContains(t, err, "notes is a file")
 }
 
 func TestACapOfZeroIsTheDefault(t *testing.T) {
