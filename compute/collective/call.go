@@ -143,9 +143,21 @@ func (c *call) inPlace() bool {
 	return c.dst.address == c.src.address
 }
 
-// issue makes the calls of NCCL, inside a group.
+// local reports whether c is a collective that involves no other rank, as there is none
+// or nothing to exchange. NCCL would only copy, and would leak its record of the group.
+func (c *call) local() bool {
+	return c.kind != send && c.kind != receive && (c.rank.size == 1 || c.src.size == 0 && c.dst.size == 0)
+}
+
+// issue makes the calls of NCCL, inside a group, or else the copy of a local call.
 func (c *call) issue(stream cuda.Stream) error {
 	dst, src, comm, how, peer := c.dst.address, c.src.address, c.rank.handle, nccl.RedOp(c.how), int32(c.peer)
+	if c.local() {
+		if c.src.size == 0 || dst == src {
+			return nil
+		}
+		return cuda.MemcpyAsync(dst, src, uint64(c.src.size), stream)
+	}
 	switch c.kind {
 	case allReduce:
 		return nccl.AllReduce(src, dst, c.count, c.dataType, how, comm, stream)
@@ -167,7 +179,7 @@ func (c *call) issue(stream cuda.Stream) error {
 	}
 	// This is what ncclAlltoAll does, which only NCCL 2.28 and later have.
 	part := c.src.size / c.rank.size
-	for other := 0; other < c.rank.size && part > 0; other++ {
+	for other := range c.rank.size {
 		offset := cuda.DevicePtr(other * part)
 		if err := nccl.Send(src+offset, uint64(part), nccl.Uint8, int32(other), comm, stream); err != nil {
 			return err

@@ -11,11 +11,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/compute/collective"
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/coretest"
+	"github.com/purecuda/purecuda/graph"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
 	"github.com/purecuda/purecuda/loader"
@@ -165,4 +167,26 @@ func (p *process) sums(comm *collective.Comm) {
 	x := upload(p, p.stream, int32(comm.Rank()+1))
 	require.NoError(p, collective.AllReduce(p.ctx, p.stream, x, x, collective.Sum, comm))
 	holds(p, "the sum", x, func(int) int32 { return int32(comm.Size() * (comm.Size() + 1) / 2) })
+}
+
+// copiesAlone checks every collective on a communicator of one rank, run and captured.
+func (p *process) copiesAlone(comm *collective.Comm) {
+	type buffer = core.Buffer[float32]
+	ctx, s := p.ctx, p.stream
+	for name, call := range map[string]func(dst, src *buffer) error{
+		"AllReduce":     func(dst, src *buffer) error { return collective.AllReduce(ctx, s, dst, src, collective.Mean, comm) },
+		"Reduce":        func(dst, src *buffer) error { return collective.Reduce(ctx, s, dst, src, collective.Product, 0, comm) },
+		"ReduceScatter": func(dst, src *buffer) error { return collective.ReduceScatter(ctx, s, dst, src, collective.Sum, comm) },
+		"Broadcast":     func(dst, src *buffer) error { return collective.Broadcast(ctx, s, dst, src, 0, comm) },
+		"AllGather":     func(dst, src *buffer) error { return collective.AllGather(ctx, s, dst, src, comm) },
+		"AllToAll":      func(dst, src *buffer) error { return collective.AllToAll(ctx, s, dst, src, comm) },
+	} {
+		src, dst := upload[float32](p, s, 1, 2, 3), upload[float32](p, s, 0, 0, 0, 0)
+		require.NoError(p, call(slice(p, dst, 0, 3), src))
+		assert.Equal(p, []float32{1, 2, 3, 0}, download(p, dst), name)
+
+		g := coretest.Keep(graph.Capture(s, func(*graph.Builder) error { return call(slice(p, dst, 1, 4), src) }, nil))(p)
+		require.NoError(p, coretest.Keep(g.Instantiate(nil))(p).Launch(s))
+		assert.Equal(p, []float32{1, 1, 2, 3}, download(p, dst), name)
+	}
 }

@@ -293,6 +293,22 @@ func TestGPUAllDevicesOfOneProcess(t *testing.T) {
 	drivers.Wait()
 }
 
+func TestGPUOneRank(t *testing.T) {
+	p := spawn(t, 1)
+	if p == nil {
+		return
+	}
+	comm := p.join(1)
+	p.copiesAlone(comm)
+
+	x, y, z := upload(t, p.stream, 7), upload(t, p.stream, 0), upload(t, p.stream, 0)
+	require.NoError(t, comm.Group(func(comm *collective.Comm) error {
+		return errors.Join(collective.Send(p.ctx, p.stream, x, 0, comm), collective.AllGather(p.ctx, p.stream, y, x, comm),
+			collective.Receive(p.ctx, p.stream, z, 0, comm))
+	}))
+	assert.Equal(t, [][]int{{7}, {7}}, [][]int{download(p, y), download(p, z)})
+}
+
 func TestGPUWithCuPy(t *testing.T) {
 	coretest.Device(t)
 	python := testenv.Program(t, "python3")

@@ -143,6 +143,23 @@ func TestAGoroutineForEachRank(t *testing.T) {
 	assert.Zero(t, m.variable("aborts").Load())
 }
 
+func TestNCCLGetsNoGroupThatItWouldLeak(t *testing.T) {
+	m := start(t)
+	if m == nil {
+		return
+	}
+	comms, p := m.comms(), &process{T: t, ctx: m.ctx, stream: m.streams[0]}
+	alone, err := collective.New(m.ctx, p.stream.Device())
+	require.NoError(t, err)
+	before := m.variable("starts").Load()
+	p.copiesAlone(coretest.Keep(alone[0], nil)(t))
+	empty := upload[int32](t, p.stream)
+	require.NoError(t, collective.AllReduce(m.ctx, p.stream, empty, empty, collective.Sum, comms[0]))
+	assert.Equal(t, before, m.variable("starts").Load())
+	m.sum(comms, func() {})
+	assert.Equal(t, before+1, m.variable("starts").Load())
+}
+
 func TestGroupsOverAllRanksInAnyOrder(t *testing.T) {
 	m := start(t)
 	if m == nil {

@@ -92,7 +92,8 @@ func launch(shares []share) error {
 	return err
 }
 
-func issue(shares []share) error {
+func issue(shares []share) (err error) {
+	local := true
 	for _, s := range shares {
 		r := s.calls[0].rank
 		r.mu.Lock()
@@ -100,17 +101,22 @@ func issue(shares []share) error {
 		if r.isAborted() {
 			return ErrAborted
 		}
+		for i := range s.calls {
+			local = local && s.calls[i].local()
+		}
 	}
-	err := nccl.GroupStart()
-	if err != nil {
-		return explain(err)
+	if !local {
+		if err := nccl.GroupStart(); err != nil {
+			return explain(err)
+		}
+		defer func() { err = cmp.Or(err, started(nccl.GroupEnd())) }()
 	}
 	for _, s := range shares {
 		for i := 0; i < len(s.calls) && err == nil; i++ {
 			err = started(s.calls[i].issue(s.stream))
 		}
 	}
-	return cmp.Or(err, started(nccl.GroupEnd()))
+	return err
 }
 
 // launchPatience is many times what NCCL's thread needs to notice an abort.

@@ -46,7 +46,9 @@ func TestGPUSoak(t *testing.T) {
 	core.SetWarningHandler(func(err error) { t.Error(err) })
 	defer core.SetWarningHandler(nil)
 
-	// The first half warms up: staging chunks, threads and the driver's own tables.
+	// The first half warms up: staging chunks, threads and the driver's own tables. Malloc's heap
+	// goes on growing a little, within bounds: by 120 KiB for each thread that first calls cuBLASLt
+	// and NCCL, and by 1 KiB for each new shape of a product, until their caches are full.
 	var after [intervals]footprint
 	var turn atomic.Int64
 	for i := range after {

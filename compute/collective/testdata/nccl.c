@@ -35,7 +35,7 @@ static __thread ncclComm_t group[MAX_RANKS];
 static atomic_int ids;
 
 // For the test to read and set.
-atomic_int test_live, test_aborts, test_groups, test_version = NCCL_VERSION_CODE, test_async_error, test_call_error;
+atomic_int test_live, test_aborts, test_starts, test_groups, test_version = NCCL_VERSION_CODE, test_async_error, test_call_error;
 
 static ncclComm_t create(const char *name, int rank, int size) {
 	ncclComm_t c = calloc(1, sizeof *c);
@@ -122,7 +122,7 @@ ncclResult_t ncclGetVersion(int *version) { *version = test_version; return nccl
 const char *ncclGetLastError(ncclComm_t c) { return "the stand-in's last words\n"; }
 ncclResult_t ncclCommCount(const ncclComm_t c, int *size) { *size = c->size; return ncclSuccess; }
 ncclResult_t ncclCommUserRank(const ncclComm_t c, int *rank) { *rank = c->rank; return ncclSuccess; }
-ncclResult_t ncclGroupStart(void) { assert(!depth++); return ncclSuccess; }
+ncclResult_t ncclGroupStart(void) { assert(!depth++); test_starts++; return ncclSuccess; }
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId *id) {
 	snprintf(memset(id, 0, sizeof *id), sizeof *id, "%d.%d", getpid(), ids++);
