@@ -9,6 +9,7 @@ import (
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/coretest"
+	"github.com/purecuda/purecuda/core/internal/jitlog"
 	"github.com/purecuda/purecuda/core/jit"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
@@ -114,18 +115,18 @@ func TestStandInConstPointersAreReads(t *testing.T) {
 
 func TestStandInJITLogLastsWhileTheLibraryIsLoaded(t *testing.T) {
 	onStandIn(t, standin.Options{}, func(r *rig) {
-		before, ptx := core.JITLogs(), standin.PTX(standin.Entry("k"))
+		before, ptx := jitlog.Kept(), standin.PTX(standin.Entry("k"))
 		lib, err := core.Load(r.code(ptx))
 		require.NoError(t, err)
 		runtime.GC()
-		assert.Equal(t, before+1, core.JITLogs())
+		assert.Equal(t, before+1, jitlog.Kept())
 		require.NoError(t, lib.Close())
-		r.eventually(func() bool { return core.JITLogs() == before }, "the log is dropped after the unload")
+		r.eventually(func() bool { return jitlog.Kept() == before }, "the log is dropped after the unload")
 
 		r.Fail("cuLibraryLoadData", cuda.ErrInvalidPTX)
 		_, err = core.Load(r.code(ptx))
 		require.Error(t, err)
-		assert.Equal(t, before, core.JITLogs())
+		assert.Equal(t, before, jitlog.Kept())
 	})
 }
 

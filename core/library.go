@@ -13,12 +13,12 @@ import (
 	"unique"
 	"unsafe"
 
+	"github.com/purecuda/purecuda/core/internal/jitlog"
 	"github.com/purecuda/purecuda/core/internal/relaxed"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/code/cxxtype"
 	"github.com/purecuda/purecuda/internal/code/objfile"
-	"github.com/purecuda/purecuda/internal/ffi"
 	"github.com/purecuda/purecuda/internal/life"
 	"github.com/purecuda/purecuda/internal/plain"
 )
@@ -36,7 +36,7 @@ type module struct {
 	ref    *life.Ref
 	handle cuda.Library
 	code   *ObjectCode
-	log    *jitLog
+	log    *jitlog.Log
 	// ptxParams reads the parameters of all the kernels, if the code is PTX.
 	ptxParams func() map[string][]cxxtype.Type
 
@@ -44,18 +44,6 @@ type module struct {
 	functions map[string]*function
 	devices   map[*Device]bool // where its kernels may be running
 }
-
-// A jitLog is the options that a library is loaded with. The driver compiles PTX
-// when it pleases, and writes to them then.
-type jitLog struct {
-	options [2]cuda.JITOption
-	values  [2]uintptr
-	text    [16 << 10]byte
-}
-
-// jitLogs has, as its keys, the log of every library that the driver has loaded.
-// One that is never closed, or cannot be unloaded, outlives its module.
-var jitLogs sync.Map
 
 // Load loads a cubin, PTX or fatbin. The caller closes the library. The driver
 // looks at the code again when a device first needs it, so a kernel's first use
@@ -71,15 +59,13 @@ func Load(code *ObjectCode) (*Library, error) {
 	if _, err := driver(); err != nil {
 		return nil, err
 	}
-	log := &jitLog{options: [...]cuda.JITOption{cuda.JITErrorLogBuffer, cuda.JITErrorLogBufferSizeBytes}}
-	jitLogs.Store(log, nil)
-	log.values = [...]uintptr{uintptr(unsafe.Pointer(&log.text)), uintptr(len(log.text))}
+	log := jitlog.New()
 	m := &module{code: code, log: log, functions: map[string]*function{}, devices: map[*Device]bool{}}
 	m.ptxParams = sync.OnceValue(func() map[string][]cxxtype.Type { return objfile.PTXParams(code.data) })
 	loaded := false
 	err := relaxed.Do(func() error {
-		values := (*unsafe.Pointer)(unsafe.Pointer(&log.values))
-		err := cuda.LibraryLoadData(&m.handle, unsafe.Pointer(&code.image()[0]), &log.options[0], values, uint32(len(log.options)), nil, nil, 0)
+		options, values, count := log.Options()
+		err := cuda.LibraryLoadData(&m.handle, unsafe.Pointer(&code.image()[0]), options, values, count, nil, nil, 0)
 		loaded = err == nil
 		return err
 	})
@@ -87,7 +73,7 @@ func Load(code *ObjectCode) (*Library, error) {
 		if loaded {
 			err = errors.Join(err, m.unloadNow())
 		} else {
-			jitLogs.Delete(log)
+			log.Drop()
 		}
 		return nil, m.explain(nil, err)
 	}
@@ -117,7 +103,7 @@ func (m *module) unload() error {
 func (m *module) unloadNow() error {
 	err := cuda.LibraryUnload(m.handle)
 	if err == nil {
-		jitLogs.Delete(m.log)
+		m.log.Drop()
 	}
 	return err
 }
@@ -135,7 +121,7 @@ func (m *module) explain(dev *Device, err error) error {
 		names[i] = d.String()
 	}
 	what := fmt.Sprintf("%v on %s with a CUDA %v driver", m.code, strings.Join(names, " or "), all.version)
-	if log := strings.TrimSpace(ffi.BufferString(m.log.text[:])); log != "" {
+	if log := m.log.String(); log != "" {
 		return fmt.Errorf("load %s: %w\n%s", what, err, log)
 	}
 	return fmt.Errorf("load %s: %w", what, err)

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"strings"
 
+	"github.com/purecuda/purecuda/core/internal/argtype"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/code/cxxtype"
 	"github.com/purecuda/purecuda/internal/code/objfile"
@@ -89,8 +90,18 @@ func typeCheck(t cxxtype.Type, size int) *kargs.Type {
 	case t.Size == 0 && runtime.GOOS == "windows" && strings.TrimPrefix(t.Name, "unsigned ") == "long":
 		t.Size = 4
 	}
-	return &kargs.Type{Name: t.String(), Check: func(got reflect.Type) error { return checkArgument(t, got) }}
+	return &kargs.Type{Name: t.String(), Check: func(got reflect.Type) error { return argtype.Check(t, got, bufferElement(got)) }}
 }
+
+// bufferElement returns T if t is a *Buffer[T], and otherwise nil.
+func bufferElement(t reflect.Type) reflect.Type {
+	if buffer, ok := reflect.Zero(t).Interface().(interface{ element() reflect.Type }); ok && t.Kind() == reflect.Pointer {
+		return buffer.element()
+	}
+	return nil
+}
+
+func (*Buffer[T]) element() reflect.Type { return reflect.TypeFor[T]() }
 
 const unknownParams = math.MaxUint64
 

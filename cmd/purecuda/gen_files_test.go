@@ -76,6 +76,7 @@ var _ [1]int = [KKernelsTile]int{}`)
 }
 
 func TestNVCCKeepsForeignTextAsText(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	const odd = "a, $(touch x) `touch x` 'é"
 	p := newProject(t, nvccToolkit, map[string]string{
@@ -98,6 +99,7 @@ func TestGenKeepsTheAdvice(t *testing.T) {
 }
 
 func TestGenNamesTheArchitecturesThatWork(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	p := newProject(t, "12.9", map[string]string{
 		"ampere.cu": "__global__ void k(unsigned *x) { *x = __reduce_max_sync(~0u, *x); }",
@@ -117,6 +119,7 @@ static __device__ int calls;
 extern "C" __global__ void root(int *x, Span s) { calls++; leaf<<<1, s.count>>>(x, s.first); }`
 
 func TestGenLinksRelocatableCode(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	for _, toolkit := range testenv.Toolkits("12.9", "13.2", nvccToolkit) {
 		p := newProject(t, toolkit, map[string]string{"k.cu": launchingSource})
@@ -133,6 +136,7 @@ func TestGenLinksRelocatableCode(t *testing.T) {
 }
 
 func TestGenConstants(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	files := map[string]string{
 		"k.cu": `#include "near.h"

@@ -125,6 +125,7 @@ func TestGenVariedKernels(t *testing.T) {
 }
 
 func TestGenEveryMappedTypeWithTheOtherCompilers(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	for _, toolkit := range testenv.Toolkits("13.2", nvccToolkit) {
 		p := newProject(t, toolkit, nil)
@@ -178,6 +179,7 @@ func TestGenArchitectures(t *testing.T) {
 }
 
 func TestGenNames(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	p := newProject(t, "13.2", map[string]string{
 		"a.go":              "//go:build ignore\n\npackage main\n",
@@ -292,6 +294,7 @@ func TestGenCheck(t *testing.T) {
 }
 
 func TestGenRefusesWhatItCannotMap(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	for _, toolkit := range []string{"12.9", "13.2"} {
 		p := newProject(t, toolkit, map[string]string{"k.cu": `
@@ -324,6 +327,7 @@ func TestGenRefusesWhatItCannotMap(t *testing.T) {
 }
 
 func TestGenFailuresLeaveTheOutputAlone(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	p := newProject(t, "13.2", map[string]string{
 		"k.cu":        saxpySource + "__global__ void other() {}",

@@ -32,6 +32,7 @@ func drawInGo(mipmap levels) *image.RGBA {
 }
 
 func TestCheckNoticesMissingLevels(t *testing.T) {
+	testenv.Long(t)
 	tile := paintTile()
 	mipmap := shrink(tile)
 	_, err := check(drawInGo(mipmap), tile)

@@ -1,4 +1,6 @@
-package core
+// Package argtype compares the Go type of a kernel's argument with the C++ type of its
+// parameter. It refuses only what is surely a mistake. What C programmers do on purpose passes.
+package argtype
 
 import (
 	"fmt"
@@ -8,24 +10,11 @@ import (
 	"github.com/purecuda/purecuda/internal/code/cxxtype"
 )
 
-// These rules refuse an argument only if its type is surely a mistake. What C
-// programmers do on purpose passes.
-
-// An elementer is a [*Buffer].
-type elementer interface{ element() reflect.Type }
-
-func (*Buffer[T]) element() reflect.Type { return reflect.TypeFor[T]() }
-
-// checkArgument says why a value of type got, which has the right size, is no
-// argument for a parameter of type want.
-func checkArgument(want cxxtype.Type, got reflect.Type) error {
-	var element reflect.Type
-	if got.Kind() == reflect.Pointer {
-		buffer, ok := reflect.Zero(got).Interface().(elementer)
-		if !ok {
-			return nil // a tensor view, a texture or the like
-		}
-		element = buffer.element()
+// Check says why a value of type got, which has the right size, is no argument for a
+// parameter of type want. element is nil unless got is a buffer of that type.
+func Check(want cxxtype.Type, got, element reflect.Type) error {
+	if got.Kind() == reflect.Pointer && element == nil {
+		return nil // a tensor view, a texture or the like
 	}
 	number, count := want.Numbers()
 	switch {
@@ -125,9 +114,9 @@ func innermost(t reflect.Type) reflect.Type {
 func numberOf(t reflect.Type) (n cxxtype.Number, ok bool) {
 	n = cxxtype.Number{Class: cxxtype.Integer, Size: int(t.Size())}
 	switch kind := t.Kind(); {
-	case t == reflect.TypeFor[Float16]():
+	case t.String() == "core.Float16":
 		n.Class = cxxtype.Half
-	case t == reflect.TypeFor[BFloat16]():
+	case t.String() == "core.BFloat16":
 		n.Class = cxxtype.BFloat16
 	case kind == reflect.Float32, kind == reflect.Float64:
 		n.Class = cxxtype.Float
