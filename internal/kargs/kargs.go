@@ -148,6 +148,10 @@ func (b *Block) checkAndPut(p *Param, arg *any) error {
 // noescape returns arg in a way that escape analysis cannot follow, so that a
 // caller's scalars stay on its stack. That is sound because put keeps nothing
 // of an argument but its bytes and its Ref, which is always on the heap.
+//
+// The stack must not move while the address is an integer, as a call of checkptr could make it.
+//
+//go:nocheckptr
 func noescape(arg *any) *any {
 	address := uintptr(unsafe.Pointer(arg))
 	return *(**any)(unsafe.Pointer(&address))

@@ -211,3 +211,24 @@ func TestHoldGivesAViewThatOutlivesClose(t *testing.T) {
 		assert.ErrorIs(t, err, life.ErrClosed)
 	}
 }
+
+//go:noinline
+func atDepth(depth int, fn func()) {
+	if depth == 0 {
+		fn()
+	} else {
+		atDepth(depth-1, fn)
+	}
+}
+
+// Under the race detector, a pointer into a stack that has since moved is fatal.
+func TestPackSurvivesAStackThatMovesAtAnyPoint(t *testing.T) {
+	var b Block
+	list := params(4, 8)
+	for depth := range 2000 {
+		done := make(chan error)
+		go atDepth(depth, func() { done <- b.Pack(list, []any{int32(depth), int64(-1)}, nil) })
+		require.NoError(t, <-done)
+		require.EqualValues(t, depth, *(*int32)(*b.Pointers()))
+	}
+}
