@@ -160,7 +160,7 @@ func use(k *Kernels, s *core.Stream, x *core.Buffer[float32], ints *core.Buffer[
 	}
 	imports, err := p.goCommand("list", "-deps", ".")
 	require.NoError(t, err, imports)
-	assert.NotRegexp(t, `(?m)jit$|nvrtc|nvjitlink`, imports)
+	assert.NotRegexp(t, "jit|nvrtc", strings.ReplaceAll(imports, "core/internal/jitlog\n", "")) // which is the driver's log
 }
 
 func TestGenArchitectures(t *testing.T) {

@@ -114,9 +114,9 @@ func innermost(t reflect.Type) reflect.Type {
 func numberOf(t reflect.Type) (n cxxtype.Number, ok bool) {
 	n = cxxtype.Number{Class: cxxtype.Integer, Size: int(t.Size())}
 	switch kind := t.Kind(); {
-	case t.String() == "core.Float16":
+	case isCore(t, "Float16"):
 		n.Class = cxxtype.Half
-	case t.String() == "core.BFloat16":
+	case isCore(t, "BFloat16"):
 		n.Class = cxxtype.BFloat16
 	case kind == reflect.Float32, kind == reflect.Float64:
 		n.Class = cxxtype.Float
@@ -126,6 +126,11 @@ func numberOf(t reflect.Type) (n cxxtype.Number, ok bool) {
 		return n, false
 	}
 	return n, true
+}
+
+// isCore reports whether t is the named type of package core, which imports this one.
+func isCore(t reflect.Type, name string) bool {
+	return t.Name() == name && t.PkgPath() == "github.com/purecuda/purecuda/core"
 }
 
 // goElement names the Go type for t, or for what it points to.

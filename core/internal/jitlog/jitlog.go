@@ -1,5 +1,5 @@
-// Package jitlog keeps the storage that the driver writes its compiler's errors to. It
-// compiles a library's PTX when it pleases, so that must last until the library is unloaded.
+// Package jitlog keeps the buffer that the driver writes its JIT errors to. The driver may
+// compile a library's PTX at any time, so the buffer must last until the library is unloaded.
 package jitlog
 
 import (
