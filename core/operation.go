@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math"
 	"sync"
 	"sync/atomic"
 	"unique"
@@ -182,53 +181,23 @@ func (o *operation) capturing() bool {
 // submit makes the stream wait for conflicting work and runs enqueue, which makes one driver call
 // and may be retried. In a capture the new node takes references to the objects used.
 func (o *operation) submit(enqueue func() error) error {
-	direct, err := o.start()
-	if direct {
-		err = enqueue()
+	if err := o.order(); err != nil {
+		return o.finish(err)
 	}
-	return o.complete(direct, err, enqueue)
-}
-
-// start makes the stream wait for conflicting work. If the driver call needs no current context and
-// no profiling, start takes a slot in driverThreads and tells the caller to make the call.
-func (o *operation) start() (direct bool, err error) {
-	if err = o.order(); err != nil || o.needsContext() || o.origin.Known() || probe.Running() != nil {
-		return false, err
-	}
-	return driverThreads.tryAcquire(math.MaxInt32), nil
-}
-
-func (o *operation) needsContext() bool {
-	return o.capture != nil || o.foreign || isDefault(o.stream) || o.queue.context.exclusive != nil
-}
-
-// complete makes the driver call unless start had the caller make it directly, and retries a direct
-// call that wanted a current context. err is from start or from the direct call.
-func (o *operation) complete(direct bool, err error, enqueue func() error) error {
-	if direct {
-		if err != nil && mayWantContext(err) {
-			err = o.queue.context.enter(enqueue)
-		}
-		driverThreads.release()
-	} else if err == nil {
-		err = o.call(enqueue)
-	}
-	return o.finish(err)
-}
-
-// call runs enqueue with what it needs around it: a profile's tag, a context, a graph's lock.
-func (o *operation) call(enqueue func() error) error {
+	call := enqueue
 	if !o.origin.Known() {
 		o.origin = probe.Here()
 	}
-	profiled := func() error { return o.origin.Run(o.Position, enqueue) }
-	switch c := o.queue.context; {
+	if o.origin.Known() {
+		call = func() error { return o.origin.Run(o.Position, enqueue) }
+	}
+	switch q := o.queue; {
 	case o.capture != nil:
-		return c.do(func() error { return o.capture.record(o, profiled) })
-	case o.needsContext():
-		return c.do(profiled)
+		return o.finish(q.context.do(func() error { return o.capture.record(o, call) }))
+	case o.foreign || isDefault(o.stream):
+		return o.finish(q.context.do(call))
 	default:
-		return c.call(profiled)
+		return o.finish(q.context.call(call))
 	}
 }
 
