@@ -119,7 +119,7 @@ func allocFrom[T any](ctx context.Context, stream *Stream, resource MemoryResour
 	if q != nil && !bridge.IsUnpooled(resource) {
 		b.graph = q.noteAllocation(*buffer.state())
 	}
-	buffer.collectable()
+	buffer.finalizer.Store(newFinalizer(&b.ref))
 	return buffer, nil
 }
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"io"
 	"reflect"
-	"runtime"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/purecuda/purecuda/cuda"
@@ -40,9 +40,8 @@ type region struct {
 	owns   bool
 	// owner keeps the buffer that a view came from out of the collector's hands.
 	owner *region
-	// finalized is the region's own address if it has a finalizer, which a copy of
-	// the struct has not.
-	finalized uintptr
+	// finalizer is nil unless the collector is to close the buffer.
+	finalizer atomic.Pointer[finalizer]
 }
 
 // Memory is a [*Buffer] of any element type, or a tensor view. Copies and fills
@@ -99,26 +98,6 @@ func (r *region) open(b *block, n int, q *queue) {
 	r.owns = true
 }
 
-// collectable has the garbage collector close an owner that is forgotten. A
-// finalizer costs no allocation, which a cleanup would.
-func (r *region) collectable() {
-	r.finalized = uintptr(unsafe.Pointer(r))
-	runtime.SetFinalizer(r, (*region).forget)
-}
-
-func (r *region) forget() {
-	ref := bridge.State(&r.argumentLink).Ref
-	if r.block.graph == nil {
-		ref.Forget()
-		return
-	}
-	// Closing it in the capture that allocated it would add a node to the graph.
-	go func() {
-		_ = captures.between(func() error { return nil })
-		ref.Forget()
-	}()
-}
-
 func sizeOf[T any]() int { return int(reflect.TypeFor[T]().Size()) }
 
 // Close frees the memory after the work submitted so far that uses it, on any
@@ -132,9 +111,7 @@ func (b *Buffer[T]) Close() error {
 	if b == nil || !b.owns {
 		return nil
 	}
-	if b.finalized == uintptr(unsafe.Pointer(b)) {
-		runtime.SetFinalizer(&b.region, nil)
-	}
+	b.finalizer.Swap(nil).cancel(b.state().Ref)
 	return b.state().Close()
 }
 
@@ -192,7 +169,7 @@ func (b *Buffer[T]) Retain() (*Buffer[T], error) {
 	owner := new(Buffer[T])
 	owner.set(b.block, handle, b.length)
 	owner.owns = true
-	owner.collectable()
+	owner.finalizer.Store(newFinalizer(handle.Ref))
 	return owner, nil
 }
 

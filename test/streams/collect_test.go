@@ -81,6 +81,35 @@ func TestStandInWhatIsInSightOrGivenOutIsKept(t *testing.T) {
 	})
 }
 
+func TestStandInABufferTakesItsUsersFinalizer(t *testing.T) {
+	onStandIn(t, forgetful, func(r *rig) {
+		var length atomic.Int64
+		runtime.SetFinalizer(must(core.Alloc[uint32](r.a, 3))(t), func(b *buffer) {
+			length.Store(int64(b.Len()))
+			assert.NoError(t, b.Close())
+		})
+		r.eventually(func() bool { r.collect(); return r.liveCount("Memory") == 0 }, "the buffer is freed")
+		assert.EqualValues(t, 3, length.Load(), "it was still open for the user's finalizer")
+	})
+}
+
+func TestStandInAClosedBufferKeepsNoOtherFromTheCollector(t *testing.T) {
+	onStandIn(t, forgetful, func(r *rig) {
+		var closed []*buffer
+		kept := r.upload(r.a, 5)
+		for range 20 {
+			b := must(core.Alloc[uint32](r.a, 1))(t)
+			r.ok(b.Close())
+			must(core.Alloc[uint32](r.a, 1))(t)
+			r.ok(b.Close())
+			closed = append(closed, b)
+		}
+		r.eventually(func() bool { r.collect(); return r.liveCount("Memory") == 1 }, "the forgotten ones are freed")
+		assert.Equal(t, []uint32{5}, r.read(r.a, kept))
+		runtime.KeepAlive(closed)
+	})
+}
+
 func TestStandInAKernelsHandleKeepsAForgottenLibrary(t *testing.T) {
 	onStandIn(t, forgetful, func(r *rig) {
 		k := must(must(core.Load(r.code))(t).Kernel("spin"))(t)
