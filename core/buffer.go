@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/purecuda/purecuda/core/internal/stopped"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/cthread"
@@ -304,12 +305,18 @@ func Reinterpret[U any](memory Memory) (*Buffer[U], error) {
 // Host returns the elements of a pinned, managed or host buffer as a slice, with
 // no copy. It first waits for the work so far on those elements, as a write on a stream
 // would: a [Buffer.AsReadOnly] view waits only for writes, and a [Buffer.AsUnordered]
-// one only for the allocation. To wait with a context, call Sync first.
+// one only for the allocation.
 //
 // After adding more work on the elements, call Host again or wait for the stream before
 // using the slice. It must not be used once the buffer is closed. From now on the garbage
 // collector leaves the buffer alone.
-func (b *Buffer[T]) Host() ([]T, error) {
+func (b *Buffer[T]) Host() ([]T, error) { return b.HostContext(context.Background()) }
+
+// HostContext is [Buffer.Host] that gives up when ctx ends.
+func (b *Buffer[T]) HostContext(ctx context.Context) ([]T, error) {
+	if err := stopped.Check(ctx); err != nil {
+		return nil, err
+	}
 	if !b.state().Usable() {
 		return nil, life.Closed("buffer")
 	}
@@ -317,7 +324,7 @@ func (b *Buffer[T]) Host() ([]T, error) {
 		return nil, fmt.Errorf("the host cannot reach %v memory; use CopyToHost, or a pinned or managed buffer", kind)
 	}
 	if !cthread.InCallback() { // which cannot wait, and has its place in a stream
-		if err := b.state().Use.WaitRunning(context.Background()); err != nil {
+		if err := b.state().Use.WaitRunning(ctx); err != nil {
 			return nil, err
 		}
 	}

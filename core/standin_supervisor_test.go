@@ -12,6 +12,7 @@ import (
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/coretest"
+	"github.com/purecuda/purecuda/core/memory"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 )
@@ -99,6 +100,7 @@ func TestAWaitThatEndsStopsOnlyTheWorkItWaitsFor(t *testing.T) {
 	}
 	source, reader, apart := coretest.Stream(t), coretest.Stream(t), coretest.Stream(t)
 	x, event := coretest.Keep(core.Alloc[int32](source, 1))(t), coretest.Keep(source.Device().NewEvent(nil))(t)
+	pinned := coretest.Keep(core.AllocFrom[int32](source, memory.Pinned(), 1))(t)
 	var stops atomic.Int32
 	ref := coretest.Keep(core.NewSupervisor(func(cause error) {
 		assert.ErrorIs(t, cause, context.DeadlineExceeded)
@@ -106,10 +108,11 @@ func TestAWaitThatEndsStopsOnlyTheWorkItWaitsFor(t *testing.T) {
 	}).NewRef(nil), nil)(t)
 	d.PauseAll()
 	defer d.ResumeAll()
-	require.NoError(t, errors.Join(supervisedWrite(source, ref, x), source.Record(event)))
+	require.NoError(t, errors.Join(supervisedWrite(source, ref, x), source.Record(event), pinned.CopyFrom(source, x)))
 	for i, wait := range []func(context.Context) error{
 		apart.Sync, source.Sync, event.Sync, source.Device().Sync,
 		func(ctx context.Context) error { return x.CopyToHostContext(ctx, reader, make([]int32, 1)) },
+		func(ctx context.Context) error { _, err := pinned.HostContext(ctx); return err },
 	} {
 		before := stops.Load()
 		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)

@@ -97,13 +97,7 @@ func (s *supervision) arm(ctx context.Context) {
 		return
 	}
 	supervisors, work := s.supervisors, s.work
-	s.giveUp = func() {
-		for _, each := range supervisors {
-			if each.Stop != nil && each.Delays(work) {
-				each.Stop(stopped.By(ctx))
-			}
-		}
-	}
+	s.giveUp = func() { order.GiveUp(supervisors, work, stopped.By(ctx)) }
 	s.disarm = context.AfterFunc(ctx, s.giveUp)
 }
 

@@ -9,6 +9,7 @@ import (
 	"os"
 
 	"github.com/purecuda/purecuda/core"
+	"github.com/purecuda/purecuda/core/internal/stopped"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/kargs"
@@ -46,10 +47,18 @@ func withDescriptor(f *os.File, fn func(fd uintptr) error) error {
 // [Virtual] with Sharing, or was itself imported from a pool.
 //
 // It waits for the allocation and for the work so far that writes the buffer, so
-// the importer can read it at once; to wait with a context, call Sync first. To order
-// later work, share an event. A pool's buffer must stay open here until every importer has
-// closed its own or ended. Virtual memory lasts while any process maps it or holds its files.
+// the importer can read it at once. To order later work, share an event. A pool's buffer
+// must stay open here until every importer has closed its own or ended. Virtual memory
+// lasts while any process maps it or holds its files.
 func ExportBuffer(m core.Memory) (*Descriptor, error) {
+	return ExportBufferContext(context.Background(), m)
+}
+
+// ExportBufferContext is [ExportBuffer] that gives up when ctx ends.
+func ExportBufferContext(ctx context.Context, m core.Memory) (*Descriptor, error) {
+	if err := stopped.Check(ctx); err != nil {
+		return nil, err
+	}
 	var holds life.Holds
 	defer holds.Release()
 	b, err := hold(&holds, m)
@@ -60,7 +69,7 @@ func ExportBuffer(m core.Memory) (*Descriptor, error) {
 	if err = cmp.Or(err, kargs.CheckSource(m)); err != nil {
 		return nil, err
 	}
-	if err := holds[0].Use.With(order.ReadOnly).Wait(context.Background()); err != nil {
+	if err := holds[0].Use.With(order.ReadOnly).Wait(ctx); err != nil {
 		return nil, wrapError("export a buffer", err)
 	}
 	return export(b)

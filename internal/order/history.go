@@ -342,7 +342,7 @@ func (u Use) Enter(p Point) {
 }
 
 // Wait waits for the work that conflicts with u. It also fails if the memory was written by work
-// that a [Supervisor] has declared failed.
+// that a [Supervisor] has declared failed. If ctx ends, it calls [GiveUp].
 func (u Use) Wait(ctx context.Context) error {
 	return u.waitExcept(ctx, func(Point) bool { return false })
 }
@@ -353,8 +353,11 @@ func (u Use) WaitRunning(ctx context.Context) error {
 }
 
 func (u Use) waitExcept(ctx context.Context, skip func(Point) bool) error {
-	supervisors := Supervisors()
-	if err := WaitAll(ctx, slices.DeleteFunc(u.Pending(nil), skip)); err != nil {
+	supervisors, work := Supervisors(), slices.DeleteFunc(u.Pending(nil), skip)
+	if err := WaitAll(ctx, work); err != nil {
+		if ctx.Err() != nil {
+			GiveUp(supervisors, work, err)
+		}
 		return err
 	}
 	return u.check(supervisors)

@@ -115,8 +115,16 @@ func (t *Timeline) behind(timelines []*Timeline) bool {
 	})
 }
 
-// Delays reports whether any of work may be waiting for s's work.
-func (s *Supervisor) Delays(work []Point) bool {
+// GiveUp is for a waiter that has given up on work. It stops the supervisors whose work that waits for.
+func GiveUp(asked []*Supervisor, work []Point, cause error) {
+	for _, s := range asked {
+		if s.Stop != nil && s.delays(work) {
+			s.Stop(cause)
+		}
+	}
+}
+
+func (s *Supervisor) delays(work []Point) bool {
 	mu.Lock()
 	defer mu.Unlock()
 	unfinished := s.unfinished()

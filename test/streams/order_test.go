@@ -1,6 +1,7 @@
 package streams
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"sync"
@@ -283,6 +284,9 @@ var orderScenarios = scenarios{
 		resume := r.pause(r.b)
 		r.ok(low.CopyFrom(r.b, x), x.CopyFrom(r.b, high))
 		assert.Equal(r.t, []uint32{2}, must(high.AsReadOnly().Host())(r.t), "which the paused stream only reads")
+		soon, cancel := context.WithTimeout(r.t.Context(), 20*time.Millisecond)
+		defer cancel()
+		assert.ErrorIs(r.t, second(low.HostContext(soon)), context.DeadlineExceeded)
 		time.AfterFunc(20*time.Millisecond, resume)
 		assert.Equal(r.t, []uint32{7}, must(low.Host())(r.t))
 	},
@@ -518,8 +522,12 @@ func TestStandInTensorMapsAndImportsAreOrdered(t *testing.T) {
 		matrix := must(tensor.Of(coretest.Keep(core.AllocFrom[uint32](r.a, pool, 4))(t), 2, 2))(t)
 		assert.ErrorContains(t, second(memory.ExportBuffer(must(matrix.Permute(1, 0))(t))), "not contiguous")
 		shared := coretest.Keep(core.AllocFrom[uint32](r.a, pool, 1))(t)
-		time.AfterFunc(10*time.Millisecond, r.pause(r.a))
+		resume := r.pause(r.a)
 		r.ok(shared.Fill(r.a, 2))
+		soon, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+		defer cancel()
+		assert.ErrorIs(t, second(memory.ExportBufferContext(soon, shared)), context.DeadlineExceeded)
+		time.AfterFunc(10*time.Millisecond, resume)
 		exported := coretest.Keep(memory.ExportBuffer(shared))(t)
 		assert.Equal(t, []byte{2, 0, 0, 0}, r.fake.Read(shared.Ptr(), 4), "another process could read it at once")
 		r.sameMemory(coretest.Keep(memory.ImportBuffer[uint32](r.b, exported))(t), shared)
