@@ -43,9 +43,7 @@ type timeline struct {
 
 	mu       sync.Mutex
 	markers  []*marker // the latest, oldest first; each held
-	spare    []*marker
-	recorded uint64 // the number of markers ever begun
-	retired  bool   // markers are destroyed instead of kept as spares
+	recorded uint64    // the number of markers ever begun
 }
 
 const (
@@ -111,10 +109,9 @@ func (m *marker) query() error {
 }
 
 func (m *marker) release() {
-	if m.holds.Add(-1) > 0 || m.timeline != nil && m.timeline.keepSpare(m) {
-		return
+	if m.holds.Add(-1) == 0 {
+		m.destroy()
 	}
-	m.destroy()
 }
 
 func (m *marker) destroy() {
@@ -125,16 +122,6 @@ func (m *marker) destroy() {
 		}
 		return nil
 	}))
-}
-
-func (t *timeline) keepSpare(m *marker) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	keep := !t.retired && len(t.spare) < maxMarkers
-	if keep {
-		t.spare = append(t.spare, m)
-	}
-	return keep
 }
 
 // find returns the oldest event that covers position or has a serial number above begun, or nil.
@@ -198,7 +185,7 @@ func (t *timeline) recordLocked(position order.Position) (m *marker, err error) 
 	if t.sealed {
 		return nil, errWaitInCapture
 	}
-	if m, err = t.takeSpare(); err != nil {
+	if m, err = t.takeMarker(); err != nil {
 		return nil, err
 	}
 	m.position, m.clock = position, t.Clock(m.clock, position)
@@ -216,36 +203,28 @@ func (t *timeline) recordLocked(position order.Position) (m *marker, err error) 
 	return m, nil
 }
 
-// takeSpare returns an unused event, creating one if need be. It first recycles the events that are
-// known to be done, and an old one if there are maxMarkers.
-func (t *timeline) takeSpare() (m *marker, err error) {
+// takeMarker returns an event to record. It reuses one that is known to be done, or an old one if
+// there are maxMarkers, and creates one if there is none or a waiter still has it.
+func (t *timeline) takeMarker() (m *marker, err error) {
 	t.mu.Lock()
 	t.recorded++
 	serial := t.recorded
-	for len(t.markers) > 0 && t.markers[0].clock[len(t.markers[0].clock)-1].Done() {
-		t.dropMarker(0)
+	i := slices.IndexFunc(t.markers, func(m *marker) bool { return m.holds.Load() == 1 && m.clock[len(m.clock)-1].Done() })
+	if i < 0 && len(t.markers) == maxMarkers {
+		i = max(0, slices.IndexFunc(t.markers[:maxMarkers/2], func(m *marker) bool { return !m.milestone.Load() }))
 	}
-	if len(t.markers) == maxMarkers {
-		t.dropMarker(max(0, slices.IndexFunc(t.markers[:maxMarkers/2], func(m *marker) bool { return !m.milestone.Load() })))
-	}
-	if n := len(t.spare); n > 0 {
-		m, t.spare = t.spare[n-1], t.spare[:n-1]
+	if i >= 0 {
+		m = t.markers[i]
+		t.markers = slices.Delete(t.markers, i, i+1)
 	}
 	t.mu.Unlock()
-	if m == nil {
+	if m == nil || m.holds.Add(-1) > 0 {
 		if m, err = t.queue.context.newMarker(); err != nil {
 			return nil, err
 		}
 	}
 	m.timeline, m.serial = t, serial
 	return m, nil
-}
-
-func (t *timeline) dropMarker(i int) {
-	if old := t.markers[i]; old.holds.Add(-1) == 0 {
-		t.spare = append(t.spare, old)
-	}
-	t.markers = slices.Delete(t.markers, i, i+1)
 }
 
 // seal changes whether events can be recorded.
@@ -260,14 +239,11 @@ func (t *timeline) seal(sealed bool) {
 func (t *timeline) retire() {
 	t.Finish()
 	t.mu.Lock()
-	markers, spare := t.markers, t.spare
-	t.markers, t.spare, t.retired = nil, nil, true
+	markers := t.markers
+	t.markers = nil
 	t.mu.Unlock()
 	for _, m := range markers {
 		m.release()
-	}
-	for _, m := range spare {
-		m.destroy()
 	}
 }
 
