@@ -145,25 +145,15 @@ func (s *Stream) WaitStream(other *Stream) error {
 // markTail returns a held marker after the work submitted or captured so far. It
 // may return nil if that work is done.
 func (q *queue) markTail() (*marker, error) {
-	for {
-		t := q.current.Load()
-		position := t.tail()
-		if t.capture != nil {
-			position = order.Never // joining another branch takes no position
-		}
-		m, err := t.mark(position)
-		if !errors.Is(err, ErrCapturing) {
-			return m, err
-		}
-		// If a capture was beginning or ending, it has once the stream's lock is free.
-		o, failure := q.lent.begin()
-		if failure != nil {
-			return nil, failure
-		}
-		changed := o.timeline != t
-		o.end()
-		if !changed {
-			return nil, err
-		}
+	t := q.current.Load()
+	if m, err := t.mark(t.tail()); !errors.Is(err, ErrCapturing) {
+		return m, err
 	}
+	// If a capture was beginning or ending, it has once the stream's lock is free.
+	o, err := q.lent.begin()
+	if err != nil {
+		return nil, err
+	}
+	defer o.end()
+	return o.timeline.mark(order.Never)
 }

@@ -158,9 +158,10 @@ func (t *timeline) wait(ctx context.Context, position order.Position, sleep bool
 
 // tail returns the position to wait for in order to wait for the whole stream. It is [order.Never],
 // which forces a new event, if the stream may have work that is untracked or still being added, and
-// also if it is idle, so that the driver still gets to report a fault.
+// also if it is idle, so that the driver still gets to report a fault. In a capture, joining
+// another branch is such untracked work.
 func (t *timeline) tail() order.Position {
-	if p := t.Begun(); p.Submitted() && !p.Done() && !t.queue.isShared() {
+	if p := t.Begun(); p.Submitted() && !p.Done() && t.capture == nil && !t.queue.isShared() {
 		return p.Position
 	}
 	return order.Never
