@@ -46,11 +46,13 @@ func (s *Stream) Begin() (Op, error) { return s.BeginContext(context.Background(
 // BeginContext is [Stream.Begin] that gives up when ctx ends while it waits for the
 // stream: for room in it, or for another goroutine's operation. [Op.Do] gives up likewise
 // while it waits for its turn to run, or for an operation on the same memory.
-func (s *Stream) BeginContext(ctx context.Context) (Op, error) {
+func (s *Stream) BeginContext(ctx context.Context) (Op, error) { return s.openOp(ctx, true) }
+
+func (s *Stream) openOp(ctx context.Context, paced bool) (Op, error) {
 	if err := stopped.Check(ctx); err != nil {
 		return Op{}, err
 	}
-	o, err := s.lock(ctx, true)
+	o, err := s.lock(ctx, paced)
 	if err != nil {
 		return Op{}, err
 	}
@@ -63,6 +65,9 @@ var errSameStream = errors.New("the operation has that stream already")
 // Extend is [Stream.BeginContext] for a further stream of work that spans several, as a
 // collective's can. The caller runs the result's Do inside op's, and ends it before op.
 // Goroutines that share streams take them in the same order.
+//
+// It does not wait for room in the stream, since that would hold up op's. To wait for it,
+// begin and end an operation on the stream before beginning op.
 func (op Op) Extend(ctx context.Context, stream *Stream) (Op, error) {
 	switch {
 	case !op.open():
@@ -75,7 +80,7 @@ func (op Op) Extend(ctx context.Context, stream *Stream) (Op, error) {
 		return Op{}, errSameStream
 	}
 	defer first.holder.waitFor(blocker{holder: stream.queue.holder})()
-	next, err := stream.BeginContext(ctx)
+	next, err := stream.openOp(ctx, false)
 	if err == nil && !next.op.nested {
 		next.op.first.Store(first)
 		stream.queue.holder.waitFor(blocker{holder: first.holder}) // until End

@@ -141,6 +141,39 @@ func TestAGroupBesideWorkOnTwoRanks(t *testing.T) {
 	group.Wait()
 }
 
+func TestAGroupWaitsForRoomWithNoStreamLocked(t *testing.T) {
+	m := start(t)
+	if m == nil {
+		return
+	}
+	comms := m.comms()
+	x := sequence(len(comms), func(i int) *core.Buffer[int32] { return upload(m, m.streams[i], int32(i)) })
+	other := upload(m, m.streams[1], int32(0))
+	resume := m.pause(m.streams[1])
+	var waiting sync.WaitGroup
+	waiting.Go(func() {
+		for range 700 { // more than a stream has room for
+			assert.NoError(t, other.Fill(m.streams[1], 1))
+		}
+	})
+	testenv.AwaitBlocked(t)
+	var added atomic.Bool
+	waiting.Go(func() {
+		assert.NoError(t, collective.Group(comms, func(comms []*collective.Comm) (err error) {
+			for i, comm := range comms {
+				err = errors.Join(err, collective.AllReduce(m.ctx, m.streams[i], x[i], x[i], collective.Sum, comm))
+			}
+			return err
+		}))
+		added.Store(true)
+	})
+	testenv.AwaitBlocked(t)
+	assert.NoError(t, x[0].CopyToHostContext(m.ctx, m.streams[0], make([]int32, 1)))
+	assert.False(t, added.Load(), "the group waits for room")
+	resume()
+	waiting.Wait()
+}
+
 func TestAnAbortEndsTheWaitForAnotherOperation(t *testing.T) {
 	m := start(t)
 	if m == nil {

@@ -28,6 +28,9 @@ func submit(calls []call) error {
 	slices.SortStableFunc(calls, func(a, b call) int {
 		return cmp.Compare(a.stream.Device().Ordinal(), b.stream.Device().Ordinal())
 	})
+	if err := awaitRoom(calls); err != nil {
+		return err
+	}
 	var shares []share
 	defer func() {
 		for _, s := range slices.Backward(shares) {
@@ -65,6 +68,20 @@ func submit(calls []call) error {
 		return cmp.Or(calls[0].rank.err(), err)
 	}
 	return err
+}
+
+// awaitRoom waits for room in the streams after the first, before any of them is locked.
+func awaitRoom(calls []call) error {
+	for i := 1; i < len(calls); i++ {
+		if c := calls[i]; c.stream != calls[i-1].stream {
+			op, err := c.stream.BeginContext(c.rank.alive)
+			if err != nil {
+				return cmp.Or(c.rank.err(), err)
+			}
+			op.End()
+		}
+	}
+	return nil
 }
 
 // begin starts the operation on c's stream, after those of earlier.
