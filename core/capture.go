@@ -96,7 +96,7 @@ func (c *capture) admit(o *operation, enter func() error) error {
 		defer legacy.timeline.recording.Unlock()
 	}
 	q.timeline.seal(true)
-	captures.add(q.context.dev, 1)
+	q.context.dev.addCaptures(1)
 	err := q.context.do(func() error {
 		c.Lock()
 		defer c.Unlock()
@@ -114,7 +114,7 @@ func (c *capture) admit(o *operation, enter func() error) error {
 		return nil
 	})
 	if o.capture == nil {
-		captures.add(q.context.dev, -1)
+		q.context.dev.addCaptures(-1)
 		q.timeline.seal(false)
 	}
 	return err
@@ -279,7 +279,7 @@ func (c *capture) stop(end func() error) error {
 	for _, t := range slices.Backward(c.members) {
 		t.Submitted().Complete()
 		t.queue.timeline.seal(false)
-		captures.add(t.queue.context.dev, -1)
+		t.queue.context.dev.addCaptures(-1)
 	}
 	return errors.Join(errs...)
 }

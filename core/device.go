@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"unsafe"
 
@@ -27,7 +26,8 @@ type Device struct {
 	builtin    lazy[MemoryResource]
 	resource   atomic.Pointer[MemoryResource]
 	streams    streamSet
-	noCapture  sync.Mutex                 // keeps captures from beginning; see captureCount.unless
+	noCapture  *semaphore                 // of one; its holder keeps captures from beginning
+	captures   int                        // the streams that package graph is capturing; guarded by noCapture
 	fault      atomic.Pointer[FaultError] // the first that was seen
 }
 
@@ -53,7 +53,7 @@ func (c ComputeCapability) AtLeast(major, minor int) bool {
 }
 
 func newDevice(m *machine, ordinal int) (*Device, error) {
-	d := &Device{machine: m}
+	d := &Device{machine: m, noCapture: newSemaphore(1)}
 	if err := cuda.DeviceGet(&d.handle, int32(ordinal)); err != nil {
 		return nil, err
 	}

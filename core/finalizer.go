@@ -40,7 +40,7 @@ func (f *finalizer) run() {
 		buffer.Forget()
 	default: // closing it in the capture that allocated it would add a node to the graph
 		go func() {
-			_ = captures.between(func() error { return nil })
+			_ = betweenCaptures(func() error { return nil })
 			buffer.Forget()
 		}()
 	}

@@ -3,122 +3,14 @@ package core
 import (
 	"context"
 	"errors"
-	"fmt"
-	"sync"
 	"time"
 
 	"github.com/purecuda/purecuda/core/internal/relaxed"
 	"github.com/purecuda/purecuda/core/internal/stopped"
 	"github.com/purecuda/purecuda/cuda"
-	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/life"
 	"github.com/purecuda/purecuda/internal/order"
 )
-
-// captures counts the capturing streams of each device. The driver invalidates
-// them all when someone waits for a whole context.
-var captures = captureCount{streams: map[*Device]int{}, changed: sync.NewCond(new(sync.Mutex))}
-
-type captureCount struct {
-	streams map[*Device]int
-	changed *sync.Cond
-}
-
-func (c *captureCount) add(d *Device, n int) {
-	d.noCapture.Lock()
-	defer d.noCapture.Unlock()
-	c.changed.L.Lock()
-	defer c.changed.L.Unlock()
-	if c.streams[d] += n; c.streams[d] == 0 {
-		delete(c.streams, d)
-		c.changed.Broadcast()
-	}
-}
-
-var errSyncInCapture = bridge.NotCapturable("waiting for a whole device or context", "wait for single streams, or after the capture")
-
-// unless fails with errSyncInCapture if a stream of d is capturing. Otherwise it runs fn, and no
-// capture begins on d meanwhile. It sees other code's captures only on streams known here.
-func (c *captureCount) unless(d *Device, fn func() error) error {
-	if err := d.checkForeignCaptures(); err != nil {
-		return err
-	}
-	d.noCapture.Lock()
-	defer d.noCapture.Unlock()
-	c.changed.L.Lock()
-	capturing := c.streams[d] > 0
-	c.changed.L.Unlock()
-	if capturing {
-		return errSyncInCapture
-	}
-	return fn()
-}
-
-func (d *Device) checkForeignCaptures() error {
-	for _, q := range d.streams.in(nil) {
-		if !q.isShared() || isDefault(q.handle) || q.context.exclusive != nil {
-			continue
-		}
-		// A timeline is sealed before its stream is destroyed. One that is recording
-		// an event is not being captured.
-		if t := q.timeline; t.recording.TryLock() {
-			foreign, err := false, error(nil)
-			if !t.sealed {
-				foreign, err = q.askIfCapturing()
-			}
-			t.recording.Unlock()
-			if foreign {
-				return errSyncInCapture
-			} else if err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// between runs fn at a time when no device is in a capture.
-func (c *captureCount) between(fn func() error) error {
-	c.changed.L.Lock()
-	defer c.changed.L.Unlock()
-	for len(c.streams) > 0 {
-		c.changed.Wait()
-	}
-	return fn()
-}
-
-// DoOutsideCaptures is [Context.Do] for a library call that waits for the whole device,
-// which would invalidate every capture on it. It waits until none is open, and keeps
-// others from beginning meanwhile, so fn must not call this module. If ctx ends first,
-// as it must when the caller is itself capturing, the error also matches [ErrCapturing].
-func (c *Context) DoOutsideCaptures(ctx context.Context, fn func() error) error {
-	if err := c.acquire(); err != nil {
-		return err
-	}
-	defer c.ref.Release()
-	if err := stopped.Check(ctx); err != nil {
-		return err
-	}
-	return c.outsideCaptures(ctx, func() error { return c.lent.Do(fn) })
-}
-
-// outsideCaptures runs fn once no capture is open on the device, and lets none begin meanwhile.
-func (c *contextState) outsideCaptures(ctx context.Context, fn func() error) error {
-	for {
-		if err := c.lock(); err != nil {
-			return err
-		}
-		err := captures.unless(c.dev, fn)
-		c.unlock()
-		if !errors.Is(err, errSyncInCapture) {
-			return err
-		}
-		if ended := stopped.Check(ctx); ended != nil {
-			return fmt.Errorf("%w: %w", err, ended)
-		}
-		time.Sleep(maxPause)
-	}
-}
 
 // Sync waits for the work submitted so far to all the context's streams, as
 // [Stream.Sync] does for one. While any stream of the device is being captured
@@ -148,52 +40,43 @@ func (c *contextState) unfinished(upTo func(*order.Timeline) order.Point) (work 
 }
 
 // synchronize waits for all the context's work, that of other code included.
-func (c *contextState) synchronize(ctx context.Context) error {
-	if !c.dev.machine.version.AtLeast(12, 5) {
-		// This driver's wait holds a thread, so it is left only other code's work.
-		err := captures.unless(c.dev, func() error { return nil })
-		if err == nil {
-			err = order.WaitAll(ctx, c.unfinished((*order.Timeline).Submitted))
-		}
-		if err != nil {
-			return err
-		}
-		if err := c.lock(); err != nil {
-			return err
-		}
-		defer c.unlock()
-		return captures.unless(c.dev, func() error { return c.do(cuda.CtxSynchronize) })
-	}
+func (c *contextState) synchronize(ctx context.Context) (err error) {
 	var m *marker
-	var err error
 	if ctx.Done() == nil || c.callerIsAwaited() {
-		m, err = c.markAll()
+		m, err = c.markAll(ctx)
 	} else {
 		c.ref.Hold()
 		m, err = stopped.Detach(ctx, func() (*marker, error) {
 			defer c.ref.Release()
-			return c.markAll()
+			return c.markAll(ctx)
 		}, releaseMarker)
 	}
-	if err != nil {
+	if m == nil {
 		return c.dev.explain(err)
 	}
 	return c.await(ctx, m, false)
 }
 
-// markAll returns a held marker that comes after all the context's work.
-func (c *contextState) markAll() (m *marker, err error) {
+// markAll returns a held marker that comes after all the context's work. Before CUDA 12.5 there is
+// no such event, so it waits for the work and returns nil.
+func (c *contextState) markAll(ctx context.Context) (m *marker, err error) {
 	work := c.unfinished((*order.Timeline).Submitted)
-	if err := c.lock(); err != nil {
-		return nil, err
+	if !c.dev.machine.version.AtLeast(12, 5) {
+		// The driver's wait holds a thread, so it is left only other code's work.
+		if err := c.unlessCapturing(ctx, func() error { return nil }); err != nil {
+			return nil, err
+		}
+		if err := order.WaitAll(ctx, work); err != nil {
+			return nil, err
+		}
+		return nil, c.unlessCapturing(ctx, func() error { return c.do(cuda.CtxSynchronize) })
 	}
-	defer c.unlock()
 	if m, err = c.newMarker(); err != nil {
 		return nil, err
 	}
 	m.clock = work
 	m.holds.Store(1)
-	if err := captures.unless(c.dev, func() error {
+	if err := c.unlessCapturing(ctx, func() error {
 		return c.do(func() error { return cuda.CtxRecordEvent(c.handle, m.event) })
 	}); err != nil {
 		m.release()
@@ -249,7 +132,7 @@ func whenIdle(contexts []*contextState, object life.Handle, destroy func() error
 				return c.dev.checkForeignCaptures()
 			})
 		}
-		return captures.between(func() error { return relaxed.Do(destroy) })
+		return betweenCaptures(func() error { return relaxed.Do(destroy) })
 	})
 }
 

@@ -247,10 +247,18 @@ var errLegacyInCapture = bridge.NotCapturable("using a default stream while a bl
 var captureStatuses = sync.Pool{New: func() any { return new(cuda.StreamCaptureStatus) }}
 
 // askIfCapturing asks the driver, which knows of other code's captures too.
-func (q *queue) askIfCapturing() (bool, error) {
+func (q *queue) askIfCapturing() (capturing bool, err error) {
+	err = q.call(func() (err error) {
+		capturing, err = isCapturing(q.handle)
+		return err
+	})
+	return capturing, err
+}
+
+func isCapturing(stream cuda.Stream) (bool, error) {
 	status := captureStatuses.Get().(*cuda.StreamCaptureStatus)
 	defer captureStatuses.Put(status)
-	err := q.call(func() error { return cuda.StreamIsCapturing(q.handle, status) })
+	err := cuda.StreamIsCapturing(stream, status)
 	if err != nil && errors.Is(err, cuda.ErrStreamCaptureImplicit) {
 		return true, errLegacyInCapture
 	}

@@ -39,7 +39,8 @@ type timeline struct {
 	// recording is held while an event is recorded, which a full launch queue can
 	// block. Waiters take it instead of the stream's lock.
 	recording sync.Mutex
-	sealed    bool // no event can be recorded, as the stream is capturing or gone
+	sealing   sync.Mutex // sealed changes under both locks, and is read under either
+	sealed    bool       // no event can be recorded, as the stream is capturing or gone
 
 	mu       sync.Mutex
 	markers  []*marker // the latest, oldest first; each held
@@ -231,6 +232,8 @@ func (t *timeline) takeMarker() (m *marker, err error) {
 func (t *timeline) seal(sealed bool) {
 	t.recording.Lock()
 	defer t.recording.Unlock()
+	t.sealing.Lock()
+	defer t.sealing.Unlock()
 	t.sealed = sealed
 }
 

@@ -215,20 +215,23 @@ func (s *Stream) Done() <-chan error {
 	if err != nil {
 		return inBackground(func() error { return err })
 	}
-	marked, supervised := make(chan struct{}), supervise(context.Background(), q)
-	done := inBackground(func() error {
+	done, supervised := make(chan error, 1), supervise(context.Background(), q)
+	start := func() error {
+		defer q.ref.Release()
 		m, err := q.timeline.mark(order.Never)
-		q.ref.Release()
-		close(marked)
-		if err != nil {
-			return q.context.dev.explain(err)
-		}
-		return supervised.outcome(q.outcome(q.context.await(context.Background(), m, true)))
-	})
-	// If the launch queue is full, the channel may also wait for some later work.
-	select {
-	case <-marked:
-	case <-time.After(closePatience):
+		go func() {
+			if err == nil {
+				err = q.outcome(q.context.await(context.Background(), m, true))
+			}
+			done <- supervised.outcome(q.context.dev.explain(err))
+			close(done)
+		}()
+		return nil
+	}
+	if q.context.exclusive.held() { // so another goroutine could not record the event
+		_ = start()
+	} else {
+		_ = patiently(start) // if the launch queue is full, the channel may also wait for some later work
 	}
 	return done
 }

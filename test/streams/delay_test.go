@@ -5,6 +5,7 @@ import (
 	"errors"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -70,6 +71,15 @@ var fullStreamScenarios = scenarios{
 		r.sync(green...)
 		defer r.flood(r.pause(green[0]), func() error { return x.Fill(green[0], 1) })()
 		r.returns(func() { assert.NoError(r.t, errors.Join(y.Fill(green[1], 2), green[1].Sync(r.t.Context()))) })
+	},
+	"AnOperationThatExtendsToIt": func(r *rig) {
+		x := r.upload(r.b, 0)
+		defer r.flood(r.pause(r.b), func() error { return x.Fill(r.b, 1) })()
+		r.returns(func() {
+			op := must(r.a.Begin())(r.t)
+			defer op.End()
+			must(op.Extend(r.t.Context(), r.b))(r.t).End()
+		})
 	},
 	"AnEventThatItWaitsFor": func(r *rig) {
 		event := coretest.Keep(r.dev.NewEvent(nil))(r.t)
@@ -176,6 +186,47 @@ func TestStandInADeadlineBesideAnotherGoroutine(t *testing.T) {
 			r.expires(s.Sync)
 			return nil
 		}))
+	})
+}
+
+func TestStandInADeadlineBesideACallOutsideCaptures(t *testing.T) {
+	for _, version := range []int{12040, 13020} {
+		t.Run(strconv.Itoa(version), func(t *testing.T) {
+			onStandIn(t, standin.Options{Version: version}, func(r *rig) {
+				c := r.a.Context()
+				r.ok(c.DoOutsideCaptures(t.Context(), func() error {
+					r.expires(func(ctx context.Context) error { return c.DoOutsideCaptures(ctx, cuda.CtxSynchronize) })
+					r.expires(c.Sync)
+					return nil
+				}))
+			})
+		})
+	}
+}
+
+func TestStandInADeadlineBehindOtherCodesWorkOnCUDA124(t *testing.T) {
+	onStandIn(t, standin.Options{Version: 12040}, func(r *rig) {
+		foreign, x := r.foreignStream(), r.upload(r.a, 0)
+		r.sync(r.a)
+		resume, address := r.hold(foreign), x.Ptr()
+		r.ok(r.a.Context().Do(func() error { return cuda.MemsetD32Async(address, 1, 1, foreign) }))
+		r.expires(r.dev.Sync)
+		resume()
+		r.ok(r.dev.Sync(t.Context()))
+		assert.Equal(t, []uint32{1}, r.read(r.a, x))
+	})
+}
+
+func TestStandInDoneInAGreenContextLeavesOutLaterWork(t *testing.T) {
+	onStandIn(t, standin.Options{}, func(r *rig) {
+		s, later := r.greenStreams(1)[0], make(chan struct{})
+		defer close(later)
+		var done <-chan error
+		r.ok(s.Context().Do(func() error {
+			done = s.Done()
+			return s.Callback(func() { <-later })
+		}))
+		r.returns(func() { assert.NoError(t, <-done) })
 	})
 }
 

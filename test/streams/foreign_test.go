@@ -1,6 +1,7 @@
 package streams
 
 import (
+	"context"
 	"errors"
 	"runtime"
 	"testing"
@@ -95,6 +96,24 @@ var foreignScenarios = scenarios{
 			resume()
 		})
 		assert.Equal(r.t, []uint32{1}, r.read(borrowed, y))
+	},
+	"BesideOtherWaiters": func(r *rig) {
+		r.foreignCapture(r.a.Handle(), func() {
+			refused := func(wait func(context.Context) error) func() {
+				return func() {
+					for i := 0; i < 5000 && assert.ErrorIs(r.t, wait(context.Background()), core.ErrCapturing); i++ {
+					}
+				}
+			}
+			r.returns(refused(r.dev.Sync), refused(r.dev.Sync), refused(r.a.Sync))
+		})
+	},
+	"OnAGreenStream": func(r *rig) {
+		green := r.greenStreams(1)[0]
+		r.foreignCapture(green.Handle(), func() {
+			assert.ErrorIs(r.t, r.dev.Sync(r.t.Context()), core.ErrCapturing)
+			assert.ErrorIs(r.t, green.Context().Sync(r.t.Context()), core.ErrCapturing)
+		})
 	},
 	"OnAStreamWhoseHandleWasGivenOut": func(r *rig) {
 		x, y := r.upload(r.a, 1), r.upload(r.a, 0)
