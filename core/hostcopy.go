@@ -144,7 +144,7 @@ func (c hostCopy) detachInline(ctx context.Context, private []byte) error {
 // the copy, which the caller releases, or nil if the copy is done. If k is nil it uploads c.host
 // from pageable memory, and returns no event.
 func (c hostCopy) submit(ctx context.Context, k *chunk) (*marker, error) {
-	o, err := c.stream.begin()
+	o, err := c.stream.lock(ctx, true)
 	if err != nil {
 		return nil, err
 	}
@@ -192,7 +192,7 @@ func (s *Stream) awaitTurn(ctx context.Context, uses ...order.Use) error {
 	}
 	defer q.ref.Release()
 	mark := func() (*marker, error) {
-		o, err := s.begin()
+		o, err := s.lock(ctx, true)
 		if err != nil {
 			return nil, err
 		}

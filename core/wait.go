@@ -120,7 +120,8 @@ func (t *timeline) congested() bool {
 }
 
 // mustDetach reports whether to add work to the stream from another goroutine, because the call
-// might block and ctx can be cancelled.
+// might block in the driver and ctx can be cancelled. The answer can be out of date at once, so the
+// caller still locks the stream with ctx.
 func (t *timeline) mustDetach(ctx context.Context) bool {
 	return ctx.Done() != nil && t.congested() && !t.queue.context.callerIsAwaited()
 }

@@ -110,7 +110,7 @@ func (s *storage) copyBuffer(ctx context.Context, stream *core.Stream, buffer *c
 			return err
 		}
 	}
-	op, err := stream.Begin()
+	op, err := stream.BeginContext(ctx)
 	if err != nil {
 		return err
 	}

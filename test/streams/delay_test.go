@@ -385,3 +385,29 @@ func TestStandInADeadlineEndsTheWaitForAnotherDosMemory(t *testing.T) {
 		}, x))
 	})
 }
+
+// A stream that looks free can be taken, or filled, before a copy has locked it. Here
+// a capture that is waiting to begin has the lock.
+func TestStandInADeadlineEndsTheWaitForAStreamThatLookedFree(t *testing.T) {
+	onStandIn(t, standin.Options{}, func(r *rig) {
+		small, large := r.upload(r.a, 0), r.upload(r.a, make([]uint32, 32<<10)...)
+		pinned := coretest.Keep(core.AllocFrom[uint32](r.a, memory.Pinned(), 1))(t)
+		r.sync(r.a)
+		testenv.AwaitBlocked(t)
+		var capturing sync.WaitGroup
+		defer capturing.Wait()
+		r.ok(r.a.Context().DoOutsideCaptures(t.Context(), func() error {
+			capturing.Go(func() {
+				g, err := graph.Capture(r.a, func(*graph.Builder) error { return nil }, nil)
+				assert.NoError(t, errors.Join(err, g.Close()))
+			})
+			testenv.AwaitBlocked(t)
+			r.expires(func(ctx context.Context) error { return second(core.UploadContext(ctx, r.a, []uint32{1})) })
+			for _, x := range []*buffer{small, pinned, large} {
+				r.expires(func(ctx context.Context) error { return x.CopyFromHostContext(ctx, r.a, make([]uint32, x.Len())) })
+				r.expires(func(ctx context.Context) error { return x.CopyToHostContext(ctx, r.a, make([]uint32, x.Len())) })
+			}
+			return nil
+		}))
+	})
+}
