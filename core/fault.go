@@ -65,15 +65,15 @@ func (d *Device) explainFailure(err error) error {
 		for _, q := range d.streams.in(nil) {
 			timelines = append(timelines, &q.timeline.Timeline)
 		}
-		d.fault.CompareAndSwap(nil, faultAmong(order.Unfinished(timelines)))
+		d.fault.CompareAndSwap(nil, faultAmong(order.Unfinished(timelines), err))
 	}
 	fault := *d.fault.Load()
 	fault.Err = err
 	return &fault
 }
 
-func faultAmong(launches []order.Launch) *FaultError {
-	fault := new(FaultError)
+func faultAmong(launches []order.Launch, err error) *FaultError {
+	fault := &FaultError{Err: err}
 	for i, l := range launches {
 		kernel := l.Kernel.Value()
 		if !slices.Contains(fault.Kernels, kernel) {

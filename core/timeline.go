@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -41,6 +42,7 @@ type timeline struct {
 	recording sync.Mutex
 	sealing   sync.Mutex // sealed changes under both locks, and is read under either
 	sealed    bool       // no event can be recorded, as the stream is capturing or gone
+	fault     error      // what stopped the work of a stream that is gone; guarded by recording
 
 	mu       sync.Mutex
 	markers  []*marker // the latest, oldest first; each held
@@ -184,7 +186,7 @@ func (t *timeline) record(position order.Position) (*marker, error) {
 
 func (t *timeline) recordLocked(position order.Position) (m *marker, err error) {
 	if t.sealed {
-		return nil, errWaitInCapture
+		return nil, cmp.Or(t.fault, errWaitInCapture)
 	}
 	if m, err = t.takeMarker(); err != nil {
 		return nil, err
@@ -237,9 +239,16 @@ func (t *timeline) seal(sealed bool) {
 	t.sealed = sealed
 }
 
-// retire marks all the timeline's work as done and gives up its events. The caller has stopped
-// events from being recorded, and knows that the work has finished or never runs.
+// retire gives up the timeline's events. The caller has stopped events from being recorded, and knows
+// that the work has finished or never runs. After a fault, waits for unfinished work still report it.
 func (t *timeline) retire() {
+	if fault := t.queue.context.dev.fault.Load(); fault != nil {
+		t.recording.Lock()
+		t.fault = fault.Err
+		t.recording.Unlock()
+	} else {
+		t.Submitted().Complete()
+	}
 	t.Finish()
 	t.mu.Lock()
 	markers := t.markers

@@ -167,10 +167,9 @@ func (t *Timeline) Start(stream Stream, capture *Capture) {
 	t.completed.Store(latest)
 }
 
-// Finish notes that all the timeline's work is done, and that it gets no more. It
-// forgets the other timelines, which could otherwise form a chain without end.
+// Finish notes that the timeline gets no more work. It forgets the other timelines,
+// which could otherwise form a chain without end.
 func (t *Timeline) Finish() {
-	t.Submitted().Complete()
 	mu.Lock()
 	defer mu.Unlock()
 	t.follows, t.waits = nil, nil

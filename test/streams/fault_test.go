@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"testing"
 	"time"
 
@@ -131,4 +132,36 @@ func TestStandInEveryWaitSynchronizes(t *testing.T) {
 			assert.Len(t, r.fake.Calls("cuEventSynchronize", "cuStreamSynchronize"), 1, i)
 		}
 	})
+}
+
+func TestStandInAFaultOutlastsItsStream(t *testing.T) {
+	for _, closeFirst := range []bool{false, true} {
+		t.Run(fmt.Sprint("closeFirst=", closeFirst), func(t *testing.T) {
+			onStandIn(t, standin.Options{Devices: 2, Env: []string{gputest.MayLeak}}, func(r *rig) {
+				far := must(must(core.GetDevice(1))(t).NewStream(nil))(t)
+				x := must(core.AllocFrom[uint32](r.a, memory.Pinned(), 2))(t)
+				good, bad := r.slice(x, 0, 1), r.slice(x, 1, 2)
+				r.ok(good.Fill(far, 1), far.Sync(t.Context()))
+				resume := r.pause(far)
+				r.fake.Fault(cuda.Stream(bridge.HandleOf(far).Value), cuda.ErrIllegalAddress)
+				r.ok(bad.Fill(far, 1))
+				if !closeFirst {
+					resume()
+				}
+				_ = far.Close()
+				resume()
+				r.eventually(func() bool {
+					return !slices.ContainsFunc(r.fake.Live("Event"), func(h standin.Handle) bool { return h.Device == 1 })
+				}, "the stream's events are destroyed")
+
+				for _, err := range []error{second(bad.Host()), bad.CopyToHost(r.a, []uint32{0})} {
+					assert.ErrorAs(t, err, new(*core.FaultError))
+					assert.ErrorIs(t, err, cuda.ErrIllegalAddress)
+				}
+				assert.Equal(t, []uint32{1}, must(good.Host())(t))
+				r.returns(func() { _ = x.Close() })
+				assert.Equal(t, 1, r.fake.Count("cuMemFreeHost"))
+			})
+		})
+	}
 }
