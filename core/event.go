@@ -220,18 +220,36 @@ func (e *Event) Sync(ctx context.Context) error {
 
 // wait takes over a hold on e.
 func (e *eventState) wait(ctx context.Context, sleep bool) error {
-	e.ref.Hold()
 	defer e.release()
-	err := e.context.await(ctx, e, sleep)
-	if err == nil && e.recordedElsewhere() && !e.options.Interprocess {
-		if err := e.context.exclusive.lock(ctx); err != nil {
+	for {
+		e.ref.Hold()
+		err := e.context.await(ctx, e, sleep)
+		if err == nil && e.recordedElsewhere() && !e.options.Interprocess {
+			err = e.synchronizeIfDone(ctx)
+		}
+		if !notReady(err) {
 			return err
 		}
-		defer e.context.unlock()
-		// The poller could not risk this call, which delivers what kernels have printed.
-		return e.context.do(func() error { return cuda.EventSynchronize(e.handle) })
 	}
-	return err
+}
+
+// synchronizeIfDone makes the call that delivers what kernels have printed, which the poller could
+// not risk. It gives [cuda.ErrNotReady] if the event has been recorded again, as the call would block.
+func (e *eventState) synchronizeIfDone(ctx context.Context) error {
+	if err := e.context.exclusive.lock(ctx); err != nil {
+		return err
+	}
+	defer e.context.unlock()
+	return e.context.do(func() error {
+		if !e.mu.TryRLock() {
+			return cuda.ErrNotReady
+		}
+		defer e.mu.RUnlock()
+		if err := cuda.EventQuery(e.handle); err != nil {
+			return err
+		}
+		return cuda.EventSynchronize(e.handle)
+	})
 }
 
 // Done is [Stream.Done] for what [Event.Sync] would return. Call it once for each receiver.

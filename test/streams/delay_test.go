@@ -411,3 +411,30 @@ func TestStandInADeadlineEndsTheWaitForAStreamThatLookedFree(t *testing.T) {
 		}))
 	})
 }
+
+// hookedContext calls hook when it is first asked for its channel.
+type hookedContext struct {
+	context.Context
+	hook func()
+}
+
+func (c hookedContext) Done() <-chan struct{} {
+	c.hook()
+	return c.Context.Done()
+}
+
+// The event is recorded again after the poller has found it done, and before its waiter wakes.
+func TestStandInAnEventThatIsRecordedAgainKeepsItsDeadline(t *testing.T) {
+	onStandIn(t, standin.Options{}, func(r *rig) {
+		event := coretest.Keep(r.dev.NewEvent(&core.EventOptions{BlockingSync: true}))(t)
+		event.Handle()
+		defer r.pause(r.a)()
+		r.fake.Forget()
+		r.expires(func(ctx context.Context) error {
+			return event.Sync(hookedContext{ctx, sync.OnceFunc(func() {
+				r.eventually(func() bool { return len(r.fake.Calls("cuEventQuery")) > 0 }, "the poller asks")
+				r.ok(r.a.Record(event))
+			})})
+		})
+	})
+}
