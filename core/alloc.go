@@ -56,7 +56,7 @@ func (s *lentStream) Alloc(ctx context.Context, size int) (bridge.Counted, error
 	return allocContext[byte](ctx, (*Stream)(s), size)
 }
 
-// alloc is [Alloc] that stops waiting for the stream, or for memory to come back, when ctx ends.
+// alloc is [Alloc] that stops waiting for memory to come back when ctx ends.
 func alloc[T any](ctx context.Context, stream *Stream, n int) (*Buffer[T], error) {
 	if !stream.state().Usable() {
 		return nil, errStreamClosed
@@ -92,7 +92,7 @@ func allocFrom[T any](ctx context.Context, stream *Stream, resource MemoryResour
 		defer q.allocating.Add(-1)
 	}
 	var ptr cuda.DevicePtr
-	switch pool, builtin := resource.(*currentPool); {
+	switch _, builtin := resource.(*currentPool); {
 	case size == 0:
 	case q == nil: // the driver may not be running, so there are no pools to trim
 		ptr, err = resource.Allocate(nil, size)
@@ -102,11 +102,7 @@ func allocFrom[T any](ctx context.Context, stream *Stream, resource MemoryResour
 		err = errAllocInForeign
 	default:
 		err = mempool.Retry(ctx, func() (err error) {
-			if builtin { // a MemoryResource takes no context
-				ptr, err = q.lent.allocate(ctx, pool.handle, size)
-			} else {
-				ptr, err = resource.Allocate(q.lent, size)
-			}
+			ptr, err = resource.Allocate(q.lent, size)
 			return err
 		})
 	}

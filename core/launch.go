@@ -43,7 +43,26 @@ func (k *Kernel) Launch(stream *Stream, config LaunchConfig, args ...any) error 
 	if !k.state().Usable() {
 		return errKernelClosed
 	}
-	err := k.launch(stream, &config, args)
+	o, function, unnamed, err := k.beginLaunch(stream, &config, args)
+	if err == nil {
+		// This is submit, written out. After a long driver call the processor mispredicts
+		// every return, which costs half a percent of a launch for each frame.
+		enqueue := func() error {
+			if !k.state().Ref.Lives() { // and otherwise its library is unloaded after this operation
+				return errKernelClosed
+			}
+			return cuda.LaunchKernelEx(&o.launch.config, function, o.launch.args.Pointers(), nil)
+		}
+		var direct bool
+		if direct, err = o.start(); direct {
+			err = enqueue()
+		}
+		err = o.complete(direct, err, enqueue)
+		if unnamed != nil && unnamed.named.Load() && err == nil { // by a Global that may have missed this launch
+			unnamed.use.Enter(o.timeline.Begun())
+		}
+		o.end()
+	}
 	// Until the launch is entered, the collector could free the kernel or a buffer.
 	runtime.KeepAlive(k)
 	runtime.KeepAlive(args)
@@ -56,7 +75,10 @@ func (k *Kernel) Launch(stream *Stream, config LaunchConfig, args ...any) error 
 
 const errKernelClosed = life.Closed("kernel")
 
-func (k *Kernel) launch(stream *Stream, config *LaunchConfig, args []any) (err error) {
+// beginLaunch checks a launch, locks the stream and packs the arguments. On success the caller ends
+// o. unnamed is the library's variables if the launch is not ordered with them, because [Global]
+// has not been called yet.
+func (k *Kernel) beginLaunch(stream *Stream, config *LaunchConfig, args []any) (o *operation, function cuda.Function, unnamed *variables, err error) {
 	f := k.function
 	var loaded *loadedFunction
 	if stream != nil && stream.queue != nil {
@@ -64,23 +86,20 @@ func (k *Kernel) launch(stream *Stream, config *LaunchConfig, args []any) (err e
 	}
 	if loaded == nil || !loaded.admits(config) {
 		if loaded, err = f.prepare(k.state(), stream, config); err != nil {
-			return err
+			return nil, 0, nil, err
 		}
 	}
-	o, err := stream.begin()
-	if err != nil {
-		return err
+	if o, err = stream.begin(); err != nil {
+		return nil, 0, nil, err
 	}
-	defer o.end()
 	// A graph needs holds of its own. Naming the function saves the driver a look-up.
 	var unheld *[]order.Use
-	function := cuda.Function(f.handle)
+	function = cuda.Function(f.handle)
 	if o.Unheld = o.capture == nil && !o.foreign; o.Unheld {
 		if unheld = &o.Uses; loaded.context == o.queue.context {
 			function = loaded.function
 		}
 	}
-	var unnamed *variables // the library's, if [Global] has not been called and so they need no order
 	if !o.Unheld || f.module == nil {
 		held := *k.state()
 		held.Use = loaded.use(f)
@@ -91,20 +110,12 @@ func (k *Kernel) launch(stream *Stream, config *LaunchConfig, args []any) (err e
 		unnamed = loaded.variables
 	}
 	if err := o.launch.args.Pack(loaded.params, args, unheld); err != nil {
-		return err
+		o.end()
+		return nil, 0, nil, err
 	}
 	o.launch.describe(config, o.stream)
 	o.Launch = probe.Launch(f.name)
-	err = o.submit(func() error {
-		if !k.state().Ref.Lives() { // and otherwise its library is unloaded after this operation
-			return errKernelClosed
-		}
-		return cuda.LaunchKernelEx(&o.launch.config, function, o.launch.args.Pointers(), nil)
-	})
-	if unnamed != nil && unnamed.named.Load() && err == nil { // by a Global that may have missed this launch
-		unnamed.use.Enter(o.timeline.Begun())
-	}
-	return err
+	return o, function, unnamed, nil
 }
 
 // prepare loads f onto the stream's device if need be, and checks config in full. That

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"context"
 	"errors"
 
 	"github.com/purecuda/purecuda/core/internal/mempool"
@@ -24,7 +23,7 @@ func (p *currentPool) Allocate(stream *Stream, size int) (cuda.DevicePtr, error)
 	if err := mempool.CheckSize(size); err != nil {
 		return 0, err
 	}
-	return stream.allocate(context.Background(), p.handle, size)
+	return stream.allocate(p.handle, size)
 }
 
 func (p *currentPool) Free(stream *Stream, ptr cuda.DevicePtr, size int) error {
@@ -43,8 +42,8 @@ var (
 
 // allocate takes memory from a pool. Like a free, that would spoil other code's
 // capture in global mode unless it were made in relaxed mode.
-func (s *Stream) allocate(ctx context.Context, pool cuda.MemoryPool, size int) (cuda.DevicePtr, error) {
-	o, err := s.lock(ctx, true)
+func (s *Stream) allocate(pool cuda.MemoryPool, size int) (cuda.DevicePtr, error) {
+	o, err := s.begin()
 	if err != nil {
 		return 0, err
 	}
@@ -122,7 +121,7 @@ func (c *capture) hasAllocated(ptr cuda.DevicePtr) bool {
 
 // Allocate implements [bridge.Queue].
 func (s *lentStream) Allocate(pool uintptr, size int) (uint64, error) {
-	ptr, err := (*Stream)(s).allocate(context.Background(), cuda.MemoryPool(pool), size)
+	ptr, err := (*Stream)(s).allocate(cuda.MemoryPool(pool), size)
 	return uint64(ptr), err
 }
 

@@ -118,13 +118,19 @@ func (m *marker) release() {
 }
 
 func (m *marker) destroy() {
-	life.Warn(m.context.destroying(func() error {
+	destroy := func() error {
 		defer m.context.markers.Done()
 		if err := m.context.destroyEvent(m.event); !errors.Is(err, ErrContextLost) {
 			return err
 		}
 		return nil
-	}))
+	}
+	// The holder of a green context may be waiting for the caller's operation.
+	if green := m.context.exclusive; green != nil && !green.held() {
+		life.Background(destroy)
+	} else {
+		life.Warn(destroy())
+	}
 }
 
 // find returns the oldest event that covers position or has a serial number above begun, or nil.
