@@ -45,19 +45,12 @@ func (k *Kernel) Launch(stream *Stream, config LaunchConfig, args ...any) error 
 	}
 	o, function, unnamed, err := k.beginLaunch(stream, &config, args)
 	if err == nil {
-		// This is submit, written out. After a long driver call the processor mispredicts
-		// every return, which costs half a percent of a launch for each frame.
-		enqueue := func() error {
+		err = o.submit(func() error {
 			if !k.state().Ref.Lives() { // and otherwise its library is unloaded after this operation
 				return errKernelClosed
 			}
 			return cuda.LaunchKernelEx(&o.launch.config, function, o.launch.args.Pointers(), nil)
-		}
-		var direct bool
-		if direct, err = o.start(); direct {
-			err = enqueue()
-		}
-		err = o.complete(direct, err, enqueue)
+		})
 		if unnamed != nil && unnamed.named.Load() && err == nil { // by a Global that may have missed this launch
 			unnamed.use.Enter(o.timeline.Begun())
 		}

@@ -181,7 +181,8 @@ func (o *operation) capturing() bool {
 // submit makes the stream wait for conflicting work and runs enqueue, which makes one driver call
 // and may be retried. In a capture the new node takes references to the objects used.
 func (o *operation) submit(enqueue func() error) error {
-	if err := o.order(); err != nil {
+	err := o.order()
+	if err != nil {
 		return o.finish(err)
 	}
 	call := enqueue
@@ -191,14 +192,17 @@ func (o *operation) submit(enqueue func() error) error {
 	if o.origin.Known() {
 		call = func() error { return o.origin.Run(o.Position, enqueue) }
 	}
-	switch q := o.queue; {
+	switch c := o.queue.context; {
 	case o.capture != nil:
-		return o.finish(q.context.do(func() error { return o.capture.record(o, call) }))
+		err = c.do(func() error { return o.capture.record(o, call) })
 	case o.foreign || isDefault(o.stream):
-		return o.finish(q.context.do(call))
-	default:
-		return o.finish(q.context.call(call))
+		err = c.do(call)
+	default: // not through c.call, as each frame around the driver costs a launch a mispredicted return
+		entered := driverThreads.enter(nil, nil)
+		err = c.try(call)
+		driverThreads.leave(entered)
 	}
+	return o.finish(err)
 }
 
 // lend implements [Op.Do]: it makes the stream wait for conflicting work, and passes the stream's
