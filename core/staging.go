@@ -15,8 +15,8 @@ import (
 // are allocated when first needed, and kept for the life of the process.
 //
 // A chunk is taken until the stream has reached its copy, so streams with long
-// work must not get them all. No stream has more than chunksPerStream, and once
-// half are taken a copy first waits for its stream without one.
+// work must not get them all. No stream has more than chunksPerStream. The second
+// half is a reserve, for one copy of each stream, which first waits for that stream.
 type chunkPool struct {
 	index  int // in queue.staging
 	size   int
@@ -34,10 +34,18 @@ var (
 	largeChunks = &chunkPool{index: 1, size: 2 << 20, places: newSemaphore(56)}
 )
 
+// chunkShare limits what one stream has of a pool: in all, and of its reserve.
+type chunkShare struct{ all, reserve *semaphore }
+
+func newChunkShare() (*chunkShare, error) {
+	return &chunkShare{newSemaphore(chunksPerStream), newSemaphore(1)}, nil
+}
+
 type chunk struct {
-	pool   *chunkPool // nil for ordinary memory
-	memory unsafe.Pointer
-	share  *semaphore // of the stream that has it
+	pool     *chunkPool // nil for ordinary memory
+	memory   unsafe.Pointer
+	share    *chunkShare // of the stream that has it
+	reserved bool        // it has share.reserve
 }
 
 // take returns a staging buffer for the copy c, which the caller releases. It is pinned unless
@@ -47,24 +55,20 @@ func (p *chunkPool) take(ctx context.Context, c *hostCopy) (*chunk, error) {
 	if q.context.callerIsAwaited() { // those that have chunks may be waiting for the caller
 		return ordinaryChunk(ctx, c)
 	}
-	share, err := q.staging[p.index].get(func() (*semaphore, error) { return newSemaphore(chunksPerStream), nil })
+	share, err := q.staging[p.index].get(newChunkShare)
 	if err == nil {
-		err = share.acquire(ctx)
+		err = share.all.acquire(ctx)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if !p.places.tryAcquire(p.places.limit / 2) {
-		if err = c.stream.awaitTurn(ctx, c.memory.Use); err == nil {
-			err = p.places.acquire(ctx)
-		}
-		if err != nil {
-			share.release()
-			return nil, err
-		}
+	reserved, err := p.takePlace(ctx, c, share.reserve)
+	if err != nil {
+		share.all.release()
+		return nil, err
 	}
 	taken := p.pop()
-	if taken.share = share; taken.memory != nil {
+	if taken.share, taken.reserved = share, reserved; taken.memory != nil {
 		return taken, nil
 	}
 	// Pinning memory waits for any call that other code has blocked in the driver.
@@ -73,6 +77,27 @@ func (p *chunkPool) take(ctx context.Context, c *hostCopy) (*chunk, error) {
 		return ordinaryChunk(ctx, c)
 	}
 	return taken, err
+}
+
+// takePlace takes one of p.places, and reports whether it has acquired reserve for that.
+func (p *chunkPool) takePlace(ctx context.Context, c *hostCopy, reserve *semaphore) (reserved bool, err error) {
+	half := p.places.limit / 2
+	if p.places.tryAcquire(half) {
+		return false, nil
+	}
+	if err := reserve.acquire(ctx); err != nil {
+		return false, err
+	}
+	if !p.places.tryAcquire(half) {
+		if err = c.stream.awaitTurn(ctx, c.memory.Use); err == nil {
+			err = p.places.acquire(ctx)
+		}
+		reserved = err == nil
+	}
+	if !reserved {
+		reserve.release()
+	}
+	return reserved, err
 }
 
 // ordinaryChunk returns Go memory to use as a chunk, once c's stream has done its
@@ -114,7 +139,7 @@ func (k *chunk) allocator(dev *Device) func() (*chunk, error) {
 }
 
 func (k *chunk) release() {
-	p, share := k.pool, k.share
+	p, share, reserved := k.pool, k.share, k.reserved
 	if p == nil {
 		return
 	}
@@ -124,7 +149,10 @@ func (k *chunk) release() {
 		p.mu.Unlock()
 	}
 	p.places.release()
-	share.release()
+	share.all.release()
+	if reserved {
+		share.reserve.release()
+	}
 }
 
 // releaseAfter releases k in the background, once the work so far on t is done.

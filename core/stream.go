@@ -47,8 +47,8 @@ type queue struct {
 	allocating atomic.Int32 // how many calls of [AllocFrom] are running
 
 	panics  hostfn.Panics
-	freed   atomic.Bool        // it has freed pool memory since the last awaitFrees
-	staging [2]lazy[semaphore] // its share of each chunkPool
+	freed   atomic.Bool         // it has freed pool memory since the last awaitFrees
+	staging [2]lazy[chunkShare] // its share of each chunkPool
 }
 
 // lentStream implements [bridge.Queue], through which the module's other packages use a stream. It

@@ -412,6 +412,33 @@ func TestStandInADeadlineEndsTheWaitForAStreamThatLookedFree(t *testing.T) {
 	})
 }
 
+// Copies wait for their streams, which get further long work before the copies are added.
+func TestStandInBusyStreamsLeaveStagingMemoryForOthers(t *testing.T) {
+	onStandIn(t, standin.Options{}, func(r *rig) {
+		const n = 32 << 10
+		x, short, long := r.upload(r.a, make([]uint32, n)...), r.stream(), r.stream()
+		r.sync(r.a)
+		var copies sync.WaitGroup
+		defer copies.Wait()
+		resume := r.pause(short)
+		defer r.pause(long)()
+		for _, first := range []*core.Stream{long, long, short, short, short, short} {
+			s := r.stream()
+			r.ok(s.WaitStream(first))
+			for range 14 {
+				copies.Go(func() { assert.NoError(t, x.CopyToHost(s, make([]uint32, n))) })
+			}
+			testenv.AwaitBlocked(t)
+			r.ok(s.WaitStream(long))
+		}
+		resume()
+		r.sync(short)
+		testenv.AwaitBlocked(t)
+		testenv.AwaitBlocked(t) // for those that the poller has woken
+		r.returns(func() { assert.NoError(t, x.CopyToHost(r.b, make([]uint32, n))) })
+	})
+}
+
 // hookedContext calls hook when it is first asked for its channel.
 type hookedContext struct {
 	context.Context
