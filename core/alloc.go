@@ -45,7 +45,7 @@ func allocContext[T any](ctx context.Context, stream *Stream, n int) (*Buffer[T]
 		return nil, errStreamClosed
 	case stream.queue.current.Load().capture != nil:
 		return nil, bridge.ErrSliceInCapture
-	case stream.queue.timeline.mustDetach(ctx):
+	case stream.queue.context.canDetach(ctx): // a MemoryResource takes no context
 		return detach(ctx, stream.queue.timeline, func() (*Buffer[T], error) { return alloc[T](ctx, stream, n) }, func(b *Buffer[T]) { life.Warn(b.Close()) })
 	}
 	return alloc[T](ctx, stream, n)

@@ -219,7 +219,7 @@ func (s *lentStream) AwaitTurn(ctx context.Context, uses ...order.Use) error {
 
 // Detach implements [bridge.Queue].
 func (s *lentStream) Detach(ctx context.Context, submit func() error) error {
-	if !s.queue.timeline.mustDetach(ctx) {
+	if !s.queue.context.canDetach(ctx) {
 		return submit()
 	}
 	_, err := detach(ctx, s.queue.timeline, func() (struct{}, error) { return struct{}{}, submit() }, func(struct{}) {})

@@ -42,7 +42,7 @@ func (c *contextState) unfinished(upTo func(*order.Timeline) order.Point) (work 
 // synchronize waits for all the context's work, that of other code included.
 func (c *contextState) synchronize(ctx context.Context) (err error) {
 	var m *marker
-	if ctx.Done() == nil || c.callerIsAwaited() {
+	if !c.canDetach(ctx) {
 		m, err = c.markAll(ctx)
 	} else {
 		c.ref.Hold()

@@ -119,11 +119,15 @@ func (t *timeline) congested() bool {
 		t.queue.op.isOpen() || t.queue.context.exclusive.busy() || t.full() || t.Backlog() > 64
 }
 
-// mustDetach reports whether to add work to the stream from another goroutine, because the call
-// might block in the driver and ctx can be cancelled. The answer can be out of date at once, so the
-// caller still locks the stream with ctx.
+// canDetach reports whether ctx can be cancelled, and another goroutine can work for the caller.
+func (c *contextState) canDetach(ctx context.Context) bool {
+	return ctx.Done() != nil && !c.callerIsAwaited()
+}
+
+// mustDetach is canDetach for a call that is worth a goroutine only if it might block in the driver.
+// The answer can be out of date at once, so the caller still locks the stream with ctx.
 func (t *timeline) mustDetach(ctx context.Context) bool {
-	return ctx.Done() != nil && t.congested() && !t.queue.context.callerIsAwaited()
+	return t.queue.context.canDetach(ctx) && t.congested()
 }
 
 func releaseMarker(m *marker) {
