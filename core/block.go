@@ -10,6 +10,7 @@ import (
 
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/bridge"
+	"github.com/purecuda/purecuda/internal/cthread"
 	"github.com/purecuda/purecuda/internal/life"
 	"github.com/purecuda/purecuda/internal/order"
 )
@@ -112,6 +113,18 @@ func (b *block) freeAfter(work []order.Point, home *queue) error {
 		return nil
 	}
 	return free()
+}
+
+// awaitWork waits for the work on borrowed memory that the driver has been given. The lender may
+// take the memory back when Close returns, but a graph or a texture holds the block until its work
+// is done, even once closed, so Close may not have reached Destroy.
+func (b *block) awaitWork() error {
+	if cthread.InCallback() {
+		return nil
+	}
+	return outcomeOfAll(slices.DeleteFunc(b.use().With(order.Lifetime).Pending(nil), func(p order.Point) bool {
+		return p.Timeline.Capture != nil || !p.Submitted()
+	}))
 }
 
 // freeAside frees memory whose work is done on a new stream, which nothing holds up.

@@ -104,7 +104,8 @@ func sizeOf[T any]() int { return int(reflect.TypeFor[T]().Size()) }
 // Close frees the memory after the work submitted so far that uses it, on any
 // stream. Closing a buffer from a pool does not wait. A graph that uses the buffer,
 // or a result of [Buffer.Retain], puts the free off until it is closed too.
-// Closing a view does nothing.
+// Even then, closing memory that was borrowed with a [BorrowOptions.Stream] waits for the
+// work so far on it. Closing a view does nothing.
 //
 // The garbage collector closes a forgotten buffer, unless its address has been
 // given out by [Buffer.Ptr], [Buffer.Host] or an export.
@@ -113,7 +114,11 @@ func (b *Buffer[T]) Close() error {
 		return nil
 	}
 	b.finalizer.Swap(nil).cancel(b.state().Ref)
-	return b.state().Close()
+	waits := b.block.resource == nil && b.block.queue.Load() != nil && b.state().Usable()
+	if err := b.state().Close(); err != nil || !waits {
+		return err
+	}
+	return b.block.awaitWork()
 }
 
 // SetStream names the stream whose work may reach the memory by its bare address,
