@@ -88,7 +88,7 @@ func (b *block) Destroy() error {
 		return errors.Join(err, b.free(home))
 	}
 	switch {
-	case home == nil || b.resource == nil && b.owner == nil:
+	case home == nil:
 	case b.resource == nil || bridge.IsUnpooled(b.resource):
 		return b.freeAfter(slices.Clone(work), home)
 	case b.ref.Forgotten() && !b.named.Load() && b.graph == nil && home.timeline.InDo.Load() > 0:
@@ -184,8 +184,8 @@ func (b *block) free(q *queue) (err error) {
 			stream = q.lent
 		}
 		err = b.resource.Free(stream, b.ptr, b.size)
-	case b.owner != nil && q != nil:
-		err = q.shared().After(b.owner.Close)
+	case b.resource == nil && q != nil:
+		err = q.shared().After(func() error { return closeOwner(b.owner) })
 	case b.owner != nil:
 		err = b.owner.Close()
 	}

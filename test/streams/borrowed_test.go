@@ -10,6 +10,7 @@ import (
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/coretest"
 	"github.com/purecuda/purecuda/core/memory"
+	"github.com/purecuda/purecuda/core/tensor"
 	"github.com/purecuda/purecuda/core/texture"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/graph"
@@ -61,6 +62,15 @@ var borrowedScenarios = scenarios{
 		op.End()
 		r.ok(err, sampled.Close())
 		r.waitsFor(resume, imported.Close)
+	},
+	"ATensorWithNoOwner": func(r *rig) {
+		lent := must(must(tensor.Of(r.upload(r.a, 1)))(r.t).DLTensor())(r.t)
+		r.sync(r.a)
+		view := must(tensor.FromDLTensor(&lent, &tensor.Streams{Consumer: r.b}))(r.t)
+		r.sync(r.b)
+		resume := r.pause(r.b)
+		r.ok(r.b.Do(func(s cuda.Stream) error { return cuda.MemsetD32Async(view.Ptr(), 2, 1, s) }))
+		r.waitsFor(resume, view.Close)
 	},
 	"InADoThatUsesIt": func(r *rig) {
 		pinned := must(memory.Pin(r.a, make([]uint32, 1), nil))(r.t)
