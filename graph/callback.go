@@ -2,6 +2,7 @@ package graph
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/hostfn"
@@ -45,9 +46,16 @@ func (p *CallbackParams) describe(s *nodeSpec) error {
 // SetParams replaces the node's function.
 func (n CallbackNode) SetParams(p CallbackParams) error { return n.set(p.describe) }
 
-// Params returns the node's function.
+var errCallbackCopies = fmt.Errorf("the node copies between buffers, which CallbackParams cannot describe: %w", errors.ErrUnsupported)
+
+// Params returns the node's function. For a captured [core.Buffer.CopyByCPU], whose function
+// alone would neither keep its buffers alive nor order them, the error matches
+// [errors.ErrUnsupported].
 func (n CallbackNode) Params() (CallbackParams, error) {
 	return read(n.node, func(v *nodeState) (CallbackParams, error) {
+		if len(appendUses(nil, v.holds)) > 0 {
+			return CallbackParams{}, errCallbackCopies
+		}
 		for _, h := range v.holds {
 			if f, ok := h.Ref.Subject.(*hostfn.Func); ok {
 				return CallbackParams{Func: f.Closure()}, nil

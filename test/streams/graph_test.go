@@ -126,6 +126,22 @@ var graphScenarios = scenarios{
 		}, nil))(r.t)
 		assert.NotEqual(r.t, first, again)
 	},
+	"ACopyByTheCPUIsNotPartedFromItsBuffers": func(r *rig) {
+		pinned := func() *buffer { return coretest.Keep(core.AllocFrom[uint32](r.a, memory.Pinned(), 1))(r.t) }
+		dst, src := pinned(), pinned()
+		var node graph.CallbackNode
+		g := coretest.Keep(graph.Capture(r.a, func(b *graph.Builder) error {
+			r.ok(dst.CopyByCPU(r.a, src))
+			node = must(b.Tail())(r.t)[0].(graph.CallbackNode)
+			return nil
+		}, nil))(r.t)
+		p, err := node.Params()
+		if !assert.ErrorIs(r.t, err, errors.ErrUnsupported) {
+			r.ok(node.SetParams(p))
+		}
+		r.follows(filling(src, 2), coretest.Keep(g.Instantiate(nil))(r.t).Launch)
+		assert.Equal(r.t, []uint32{2}, must(dst.Host())(r.t))
+	},
 	"ANilNodeIsRefused": func(r *rig) {
 		assert.ErrorIs(r.t, second(coretest.Keep(graph.New(r.dev))(r.t).AddEmpty((*graph.KernelNode)(nil))), core.ErrClosed)
 	},
