@@ -137,18 +137,20 @@ func whenIdle(contexts []*contextState, object life.Handle, destroy func() error
 }
 
 // awaitFrees waits for each stream that has freed pool memory since the last call, so that the
-// pools can reuse or release the memory. It implements [mempool.AwaitFrees].
+// pools can reuse or release the memory. It leaves out an operation in progress, which may be the
+// one that needs the memory. It implements [mempool.AwaitFrees].
 func (m *machine) awaitFrees(ctx context.Context) (err error) {
 	var waits []<-chan error
 	for _, d := range m.devices {
 		for _, q := range d.streams.in(nil) {
-			if !q.freed.Swap(false) {
+			freed, submitted := q.freed.Load(), q.timeline.Submitted().Position
+			if freed == 0 {
 				continue
 			}
 			waits = append(waits, inBackground(func() error {
-				err := q.timeline.wait(ctx, q.timeline.Begun().Position, true)
-				if err != nil {
-					q.freed.Store(true)
+				err := q.timeline.wait(ctx, submitted, true)
+				if err == nil && freed <= submitted {
+					q.freed.CompareAndSwap(freed, 0)
 				}
 				return err
 			}))

@@ -100,15 +100,13 @@ func (q *queue) free(pool cuda.MemoryPool, ptr cuda.DevicePtr, size int) error {
 	}
 	o.err = nil // a fault, which the free reports too
 	defer o.end()
-	if !q.freed.Load() {
-		q.freed.Store(true)
-	}
 	managed.Add(-size)
 	o.Uses = managed.AppendFree(o.Uses)
 	return o.submit(func() error {
 		if o.capture != nil {
 			delete(o.capture.allocated, ptr)
 		}
+		q.freed.Store(o.Position)
 		return relaxed.Do(func() error { return cuda.MemFreeAsync(ptr, o.stream) })
 	})
 }

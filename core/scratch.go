@@ -107,7 +107,7 @@ func (o *operation) withScratch(fn func(cuda.Stream) error) (err error) {
 				continue
 			}
 			s.pool.Add(-s.size)
-			o.queue.freed.Store(true)
+			o.queue.freed.Store(o.Position)
 			err = errors.Join(err, cuda.MemFreeAsync(s.ptr, o.stream))
 		}
 		clear(o.scratch[first:])

@@ -47,7 +47,7 @@ type queue struct {
 	allocating atomic.Int32 // how many calls of [AllocFrom] are running
 
 	panics  hostfn.Panics
-	freed   atomic.Bool         // it has freed pool memory since the last awaitFrees
+	freed   atomic.Uint64       // the position of its last free of pool memory, or 0 once that has been waited for
 	staging [2]lazy[chunkShare] // its share of each chunkPool
 }
 

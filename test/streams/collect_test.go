@@ -219,6 +219,22 @@ func dropBuffers(r *rig) {
 func TestStandInAFailedAllocationCollects(t *testing.T) { onStandIn(t, forgetful, dropBuffers) }
 func TestGPUAFailedAllocationCollects(t *testing.T)     { aloneOnGPU(t, dropBuffers, gputest.MayLeak) }
 
+// allocateBehindAFree needs memory whose free is queued behind another stream's work.
+func allocateBehindAFree(r *rig) {
+	size := r.dev.TotalMemory() / 8 * 5
+	x := must(core.Alloc[byte](r.a, size))(r.t)
+	resume := r.pause(r.a)
+	r.ok(x.Close())
+	time.AfterFunc(500*time.Millisecond, resume)
+	r.ok(must(core.AllocFrom[byte](r.b, r.dev.UnpooledMemory(), size))(r.t).Close())
+}
+
+func TestStandInAFailedAllocationWaitsForFrees(t *testing.T) {
+	onStandIn(t, standin.Options{Memory: 64 << 20}, allocateBehindAFree)
+}
+
+func TestGPUAFailedAllocationWaitsForFrees(t *testing.T) { aloneOnGPU(t, allocateBehindAFree) }
+
 func TestGPUUnusedPoolMemoryGoesBack(t *testing.T) {
 	aloneOnGPU(t, func(r *rig) {
 		const size = 1 << 30

@@ -154,7 +154,7 @@ func trimUnused() {
 			due = due || p.kept > p.needed()
 		})
 		if due {
-			seen := awaitFrees()
+			seen := awaitFrees(0)
 			each(func(p *Pool) {
 				if keep := p.needed(); p.kept > keep {
 					life.Warn(relaxed.Do(func() error { return p.trimUnlessSet(keep) }))
@@ -187,9 +187,10 @@ func (p *Pool) trimUnlessSet(keep int64) error {
 	return err
 }
 
-// awaitFrees reports whether the frees are done, without waiting for long kernels.
-func awaitFrees() bool {
-	ctx, cancel := context.WithTimeout(context.Background(), 50*time.Millisecond)
+// awaitFrees reports whether the frees are done within patience. It always allows
+// time to notice those that are done already.
+func awaitFrees(patience time.Duration) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), max(patience, 50*time.Millisecond))
 	defer cancel()
 	err := AwaitFrees(ctx)
 	if err == nil || errors.Is(err, cuda.ErrContextLost) {
@@ -238,10 +239,11 @@ func reclaim() {
 	if !reclaiming.begun.CompareAndSwap(before, before+1) {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), reclaimPatience)
+	deadline := time.Now().Add(reclaimPatience)
+	ctx, cancel := context.WithDeadline(context.Background(), deadline)
 	defer cancel()
 	life.Collect(ctx)
-	awaitFrees()
+	awaitFrees(time.Until(deadline))
 	trimAll()
 }
 
