@@ -84,25 +84,25 @@ func allocFrom[T any](ctx context.Context, stream *Stream, resource MemoryResour
 	}
 	where := resource.Placement()
 	var q *queue
+	var lent *Stream
 	if stream != nil || where.Kind != HostMemory {
 		if q, err = stream.acquire(); err != nil {
 			return nil, err
 		}
+		lent = q.lent
 		q.allocating.Add(1)
 		defer q.allocating.Add(-1)
 	}
 	var ptr cuda.DevicePtr
 	switch _, builtin := resource.(*currentPool); {
 	case size == 0:
-	case q == nil: // the driver may not be running, so there are no pools to trim
-		ptr, err = resource.Allocate(nil, size)
 	case where.Kind == DeviceMemory && where.Device.usable() == nil && size > where.Device.TotalMemory():
 		err = fmt.Errorf("that is more than the device has in all: %w", ErrOutOfMemory)
-	case !builtin && q.current.Load().capture == nil && stream.Capturing(): // other code's graph would not keep it alive
+	case !builtin && q != nil && q.current.Load().capture == nil && stream.Capturing(): // other code's graph would not keep it alive
 		err = errAllocInForeign
 	default:
 		err = mempool.Retry(ctx, func() (err error) {
-			ptr, err = resource.Allocate(q.lent, size)
+			ptr, err = resource.Allocate(lent, size)
 			return err
 		})
 	}

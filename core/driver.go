@@ -5,7 +5,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/purecuda/purecuda/core/internal/mempool"
 	"github.com/purecuda/purecuda/core/internal/unsupported"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/cthread"
@@ -99,7 +98,6 @@ func startDriver() (*machine, error) {
 			return nil, err
 		}
 	}
-	mempool.AwaitFrees = m.awaitFrees
 	return m, nil
 }
 

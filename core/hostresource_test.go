@@ -15,6 +15,7 @@ import (
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
+	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
 
 // oneBlock is a resource of host memory that has 64 bytes to give.
@@ -68,6 +69,17 @@ func TestHostResourceNeedsNoStreamAndNoDriver(t *testing.T) {
 	require.NoError(t, coretest.Keep(core.Borrow[byte](ptr, 8, &core.BorrowOptions{Resource: resource}))(t).Close())
 	assert.False(t, resource.taken.Load())
 	assert.False(t, resource.withStream.Load())
+}
+
+func TestHostResourceThatRunsOutCollects(t *testing.T) {
+	if !testenv.Isolate(t, gputest.MayLeak) {
+		return
+	}
+	resource := newOneBlock(t)
+	for range 2 {
+		_, err := core.AllocFrom[uint64](nil, resource, 8)
+		require.NoError(t, err)
+	}
 }
 
 func checkHostResourceOutlastsItsWork(t *testing.T, stream *core.Stream, pause func() (resume func())) {

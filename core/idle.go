@@ -139,7 +139,11 @@ func whenIdle(contexts []*contextState, object life.Handle, destroy func() error
 // awaitFrees waits for each stream that has freed pool memory since the last call, so that the
 // pools can reuse or release the memory. It leaves out an operation in progress, which may be the
 // one that needs the memory. It implements [mempool.AwaitFrees].
-func (m *machine) awaitFrees(ctx context.Context) (err error) {
+func awaitFrees(ctx context.Context) (err error) {
+	m := theMachine.value.Load()
+	if m == nil { // host memory needs no driver
+		return nil
+	}
 	var waits []<-chan error
 	for _, d := range m.devices {
 		for _, q := range d.streams.in(nil) {

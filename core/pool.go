@@ -11,6 +11,8 @@ import (
 	"github.com/purecuda/purecuda/internal/order"
 )
 
+func init() { mempool.AwaitFrees = awaitFrees }
+
 // currentPool is the pool that the driver keeps for a device.
 type currentPool struct {
 	dev    *Device
