@@ -68,13 +68,13 @@ func (s *Stream) allocate(pool cuda.MemoryPool, size int) (cuda.DevicePtr, error
 			})
 		})
 	}
+	if allocated && o.capture == nil {
+		mempool.Find(pool).Add(size)
+	}
 	q, ptr := o.queue, o.allocated
 	o.end()
-	if allocated {
-		mempool.Find(pool).Add(size)
-		if err != nil {
-			err = errors.Join(err, q.free(pool, ptr, size))
-		}
+	if allocated && err != nil {
+		err = errors.Join(err, q.free(pool, ptr, size))
 	}
 	return ptr, err
 }
@@ -102,7 +102,9 @@ func (q *queue) free(pool cuda.MemoryPool, ptr cuda.DevicePtr, size int) error {
 	}
 	o.err = nil // a fault, which the free reports too
 	defer o.end()
-	managed.Add(-size)
+	if o.capture == nil {
+		managed.Add(-size)
+	}
 	o.Uses = managed.AppendFree(o.Uses)
 	return o.submit(func() error {
 		if o.capture != nil {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"runtime"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/purecuda/purecuda/core/internal/mempool"
 	"github.com/purecuda/purecuda/core/memory"
 	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/graph"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 )
@@ -374,4 +376,30 @@ func TestUnusedMemoryIsTrimmedUnlessAThresholdIsSet(t *testing.T) {
 	assert.Positive(t, fake.Count("cuEventSynchronize"), "the driver has been shown that the free is done")
 	time.Sleep(30 * mempool.Interval)
 	assert.Equal(t, []string{"keep=100"}, trims(), "once, down to what is in use, and only for the pool with no threshold")
+}
+
+func TestAGraphsMemoryDoesNotKeepThePoolFromShrinking(t *testing.T) {
+	if !onStandIn(t, standin.Options{}) {
+		return
+	}
+	mempool.Interval = 2 * time.Millisecond
+	s := coretest.Stream(t)
+	coretest.Keep(core.Alloc[byte](s, 100))(t)
+	trimmed := func() {
+		t.Helper()
+		require.Eventually(t, func() bool { return slices.Contains(details("cuMemPoolTrimTo"), "keep=100") }, 10*time.Second, time.Millisecond)
+		fake.Forget()
+	}
+	require.NoError(t, must(core.Alloc[byte](s, 5000))(t).Close())
+	var output *core.Buffer[byte]
+	coretest.Keep(graph.Capture(s, func(*graph.Builder) error {
+		output = must(core.Alloc[byte](s, 7000))(t)
+		return nil
+	}, nil))(t)
+	trimmed()
+	require.NoError(t, must(core.Alloc[byte](s, 5000))(t).Close())
+	trimmed()
+	require.NoError(t, output.Close())
+	require.NoError(t, must(core.Alloc[byte](s, 5000))(t).Close())
+	trimmed()
 }

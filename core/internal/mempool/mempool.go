@@ -122,7 +122,8 @@ func Find(handle cuda.MemoryPool) *Pool {
 	return p
 }
 
-// Add counts an allocation, or with a negative size a free.
+// Add counts an allocation, or with a negative size a free. A graph's memory is in no pool, but a
+// free of it after the capture looks like any other, so the count can drift below the truth.
 func (p *Pool) Add(size int) {
 	if p == nil {
 		return
@@ -157,7 +158,7 @@ func trimUnused() {
 			seen := awaitFrees(0)
 			each(func(p *Pool) {
 				if keep := p.needed(); p.kept > keep {
-					life.Warn(relaxed.Do(func() error { return p.trimUnlessSet(keep) }))
+					life.Warn(relaxed.Do(func() error { return p.trimUnlessSet(max(0, keep-p.used.Load())) }))
 					if seen {
 						p.kept = keep
 					}
@@ -175,11 +176,15 @@ func trimUnused() {
 
 func (p *Pool) needed() int64 { return max(slices.Max(p.peaks[:]), p.peak.Load()) }
 
-func (p *Pool) trimUnlessSet(keep int64) error {
-	var threshold uint64
-	err := cuda.MemPoolGetAttribute(p.handle, cuda.MemPoolAttrReleaseThreshold, unsafe.Pointer(&threshold))
+// trimUnlessSet leaves the pool spare bytes beyond those in use. It asks the driver how many that
+// is, since only the changes in p.used are exact.
+func (p *Pool) trimUnlessSet(spare int64) error {
+	var threshold, used uint64
+	err := errors.Join(
+		cuda.MemPoolGetAttribute(p.handle, cuda.MemPoolAttrReleaseThreshold, unsafe.Pointer(&threshold)),
+		cuda.MemPoolGetAttribute(p.handle, cuda.MemPoolAttrUsedMemCurrent, unsafe.Pointer(&used)))
 	if err == nil && p.ours && threshold == keepAll {
-		err = cuda.MemPoolTrimTo(p.handle, uint64(keep))
+		err = cuda.MemPoolTrimTo(p.handle, used+uint64(spare))
 	}
 	if errors.Is(err, cuda.ErrContextLost) {
 		return nil
