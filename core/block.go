@@ -115,16 +115,20 @@ func (b *block) freeAfter(work []order.Point, home *queue) error {
 	return free()
 }
 
-// awaitWork waits for the work on borrowed memory that the driver has been given. The lender may
-// take the memory back when Close returns, but a graph or a texture holds the block until its work
-// is done, even once closed, so Close may not have reached Destroy.
-func (b *block) awaitWork() error {
-	if cthread.InCallback() {
+// awaitIfBorrowed waits for the submitted work on memory that was borrowed with a stream. The lender
+// may take it back when Close returns, but a graph or a texture holds the block until its work is
+// done, even once closed, so Close may not have reached Destroy.
+func (b *block) awaitIfBorrowed() error {
+	if b.resource != nil || b.queue.Load() == nil || bridge.IsLoan(b.owner) || cthread.InCallback() {
 		return nil
 	}
-	return outcomeOfAll(slices.DeleteFunc(b.use().With(order.Lifetime).Pending(nil), func(p order.Point) bool {
+	err := outcomeOfAll(slices.DeleteFunc(b.use().With(order.Lifetime).Pending(nil), func(p order.Point) bool {
 		return p.Timeline.Capture != nil || !p.Submitted()
 	}))
+	if errors.Is(err, ErrCapturing) { // other code's, until whose end Destroy keeps the owner
+		return nil
+	}
+	return err
 }
 
 // freeAside frees memory whose work is done on a new stream, which nothing holds up.

@@ -114,11 +114,11 @@ func (b *Buffer[T]) Close() error {
 		return nil
 	}
 	b.finalizer.Swap(nil).cancel(b.state().Ref)
-	waits := b.block.resource == nil && b.block.queue.Load() != nil && b.state().Usable()
-	if err := b.state().Close(); err != nil || !waits {
+	wasOpen := b.state().Usable()
+	if err := b.state().Close(); err != nil || !wasOpen {
 		return err
 	}
-	return b.block.awaitWork()
+	return b.block.awaitIfBorrowed()
 }
 
 // SetStream names the stream whose work may reach the memory by its bare address,
