@@ -1,6 +1,7 @@
 package core
 
 import (
+	"context"
 	"errors"
 
 	"github.com/purecuda/purecuda/core/internal/mempool"
@@ -79,9 +80,10 @@ func (s *Stream) allocate(pool cuda.MemoryPool, size int) (cuda.DevicePtr, error
 	return ptr, err
 }
 
-// free gives memory back to its pool in stream order. The caller holds q.
+// free gives memory back to its pool in stream order. The caller holds q. It does not wait for room,
+// since a free takes none in the driver's launch queue.
 func (q *queue) free(pool cuda.MemoryPool, ptr cuda.DevicePtr, size int) error {
-	o, err := q.lent.begin()
+	o, err := q.lent.lock(context.Background(), false)
 	if err != nil {
 		return err
 	}

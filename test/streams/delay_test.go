@@ -135,6 +135,12 @@ var fullStreamScenarios = scenarios{
 		testenv.AwaitBlocked(r.t)
 		assert.Less(r.t, runtime.NumGoroutine()-before, 40)
 	},
+	"AFreeNeedsNoRoom": func(r *rig) {
+		pool := coretest.Keep(memory.NewDevicePool(r.dev, nil))(r.t)
+		x, address := r.upload(r.a, 0), must(pool.Allocate(r.a, 8))(r.t)
+		defer r.flood(r.pause(r.a), func() error { return x.Fill(r.a, 1) })()
+		r.returns(func() { assert.NoError(r.t, pool.Free(r.a, address, 8)) })
+	},
 	"ClosingItsBuffers": func(r *rig) {
 		for _, s := range []*core.Stream{r.a, r.greenStreams(1)[0]} {
 			var buffers core.Group
