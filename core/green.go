@@ -62,6 +62,7 @@ func (c *contextState) destroyGreen() error {
 	return patiently(func() error {
 		err := errors.Join(c.shutDown(), c.closeLocalsOutsideCaptures())
 		return errors.Join(err, whenIdle([]*contextState{c}, life.Handle{Ref: c.ref}, func() error {
+			c.markers.Wait() // for whenIdle's own event
 			greenLocks.Delete(c.handle)
 			return destroyFailed("green context", uint64(c.green), cuda.GreenCtxDestroy(c.green))
 		}))
