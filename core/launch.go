@@ -45,12 +45,19 @@ func (k *Kernel) Launch(stream *Stream, config LaunchConfig, args ...any) error 
 	}
 	o, function, unnamed, err := k.beginLaunch(stream, &config, args)
 	if err == nil {
-		err = o.submit(func() error {
+		// These are submit's two halves. After a long driver call the processor mispredicts
+		// every return, so making it from this frame saves over 1% of a launch.
+		enqueue := func() error {
 			if !k.state().Ref.Lives() { // and otherwise its library is unloaded after this operation
 				return errKernelClosed
 			}
 			return cuda.LaunchKernelEx(&o.launch.config, function, o.launch.args.Pointers(), nil)
-		})
+		}
+		var direct bool
+		if direct, err = o.start(); direct {
+			err = enqueue()
+		}
+		err = o.complete(direct, err, enqueue)
 		if unnamed != nil && unnamed.named.Load() && err == nil { // by a Global that may have missed this launch
 			unnamed.use.Enter(o.timeline.Begun())
 		}

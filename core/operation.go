@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"sync"
 	"sync/atomic"
 	"unique"
@@ -181,28 +182,54 @@ func (o *operation) capturing() bool {
 // submit makes the stream wait for conflicting work and runs enqueue, which makes one driver call
 // and may be retried. In a capture the new node takes references to the objects used.
 func (o *operation) submit(enqueue func() error) error {
-	err := o.order()
-	if err != nil {
-		return o.finish(err)
+	direct, err := o.start()
+	if direct {
+		err = enqueue()
 	}
-	call := enqueue
+	return o.complete(direct, err, enqueue)
+}
+
+// start makes the stream wait for conflicting work. If the driver call needs no current context and
+// no profiling, start takes a slot in driverThreads and tells the caller to make the call.
+func (o *operation) start() (direct bool, err error) {
+	if err = o.order(); err != nil || o.needsContext() || o.origin.Known() || probe.Running() != nil {
+		return false, err
+	}
+	return driverThreads.tryAcquire(math.MaxInt32), nil
+}
+
+func (o *operation) needsContext() bool {
+	return o.capture != nil || o.foreign || isDefault(o.stream) || o.queue.context.exclusive != nil
+}
+
+// complete makes the driver call unless start had the caller make it directly, and retries a direct
+// call that wanted a current context. err is from start or from the direct call.
+func (o *operation) complete(direct bool, err error, enqueue func() error) error {
+	if direct {
+		if err != nil && mayWantContext(err) {
+			err = o.queue.context.enter(enqueue)
+		}
+		driverThreads.release()
+	} else if err == nil {
+		err = o.call(enqueue)
+	}
+	return o.finish(err)
+}
+
+// call runs enqueue with what it needs around it: a profile's tag, a context, a graph's lock.
+func (o *operation) call(enqueue func() error) error {
 	if !o.origin.Known() {
 		o.origin = probe.Here()
 	}
-	if o.origin.Known() {
-		call = func() error { return o.origin.Run(o.Position, enqueue) }
-	}
+	profiled := func() error { return o.origin.Run(o.Position, enqueue) }
 	switch c := o.queue.context; {
 	case o.capture != nil:
-		err = c.do(func() error { return o.capture.record(o, call) })
-	case o.foreign || isDefault(o.stream):
-		err = c.do(call)
-	default: // not through c.call, as each frame around the driver costs a launch a mispredicted return
-		entered := driverThreads.enter(nil, nil)
-		err = c.try(call)
-		driverThreads.leave(entered)
+		return c.do(func() error { return o.capture.record(o, profiled) })
+	case o.needsContext():
+		return c.do(profiled)
+	default:
+		return c.call(profiled)
 	}
-	return o.finish(err)
 }
 
 // lend implements [Op.Do]: it makes the stream wait for conflicting work, and passes the stream's
