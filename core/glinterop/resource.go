@@ -158,15 +158,15 @@ func (r *Resource) releaseMapping(m *mapping) error {
 }
 
 // finishPending unmaps an object whose mapping has no more users, and then unregisters
-// a closed resource. If the stream is being captured, it does so when the capture
-// ends.
+// a closed resource. If package graph is capturing the stream, it does so when that capture
+// ends. The end of any other capture cannot be awaited on OpenGL's thread.
 func (r *Resource) finishPending(by caller) error {
 	r.mu.Lock()
 	err := r.unmapIfDue(by)
 	if err == nil || !r.open.Load() && !canRetry(err) {
 		err = errors.Join(err, r.unregisterIfDue(by))
 	}
-	if !errors.Is(err, core.ErrCapturing) {
+	if !errors.Is(err, core.ErrCapturing) || r.stream.Queue.Branch().Timeline.Capture == nil {
 		r.mu.Unlock()
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"runtime"
+	"runtime/debug"
 	"testing"
 	"time"
 
@@ -242,6 +243,34 @@ func TestStandInCapture(t *testing.T) {
 		require.NoError(t, g.Close())
 		assert.False(t, used.Mapped())
 	})
+}
+
+// Other code captures the stream that the object was mapped on, or another that has used it.
+func TestStandInOtherCodesCapture(t *testing.T) {
+	for _, name := range []string{"SameStream", "OtherStream"} {
+		t.Run(name, func(t *testing.T) {
+			onStandIn(t, standin.Options{}, func(r *rig) {
+				debug.SetMaxStack(1 << 20) // so that endless retries fail soon
+				shared, captured := r.buffer(), r.stream
+				if name == "OtherStream" {
+					captured = coretest.Stream(t)
+				}
+				x, handle := r.floats(shared), captured.Handle()
+				require.NoError(t, x.Fill(captured, 1))
+				require.NoError(t, r.in.Do(func() error { return cuda.StreamBeginCapture(handle, cuda.StreamCaptureModeGlobal) }))
+				assert.ErrorIs(t, x.Close(), core.ErrCapturing)
+				assert.ErrorIs(t, shared.Close(), core.ErrCapturing)
+				assert.True(t, shared.Mapped())
+				require.NoError(t, r.in.Do(func() error {
+					var g cuda.Graph
+					err := cuda.StreamEndCapture(handle, &g)
+					return errors.Join(err, cuda.GraphDestroy(g))
+				}))
+				require.NoError(t, shared.Close())
+				assert.Empty(t, r.Live("Graphics"))
+			})
+		})
+	}
 }
 
 func TestStandInFlags(t *testing.T) {
