@@ -89,8 +89,8 @@ func (r *Resource) Unmap(stream *core.Stream) error {
 // object, waits for the stream that it was last unmapped on, and unregisters it.
 // If something else still uses the mapping, closing the last user does all that.
 //
-// Close needs the OpenGL context current. If it fails for want of that, it can be
-// called again on the right thread.
+// Close needs the OpenGL context current. If it fails for want of that, or because
+// it could not wait, it can be called again.
 func (r *Resource) Close() error {
 	if r == nil {
 		return nil
@@ -225,9 +225,11 @@ func (r *Resource) unmapIfDue(by caller) error {
 	if m == nil || !m.unused {
 		return nil
 	}
+	ordered := false // the stream comes after all the work on the object
 	err := r.checkThread(by)
 	if err == nil {
 		err = explain(submit(r.stream, "unmapping", m.memory, func(stream cuda.Stream) error {
+			ordered = true
 			err := cuda.GraphicsUnmapResources(1, &r.handle, stream)
 			// An earlier try may have done the job and failed all the same.
 			if err == nil || errors.Is(err, cuda.ErrNotMapped) {
@@ -240,7 +242,7 @@ func (r *Resource) unmapIfDue(by caller) error {
 	if err == nil {
 		return nil
 	}
-	if !r.open.Load() && !canRetry(err) {
+	if !r.open.Load() && !canRetry(err) && (ordered || errors.Is(err, core.ErrContextLost)) {
 		r.mapping.Store(nil) // nobody will try again, and unregistering ends it too
 	}
 	return fmt.Errorf("unmap %v: %w", r.object, err)
@@ -258,7 +260,7 @@ func (r *Resource) unregisterIfDue(by caller) error {
 		// The driver does not promise to wait for kernels itself.
 		err = r.stream.Queue.Wait()
 	}
-	if !canRetry(err) {
+	if err == nil || errors.Is(err, core.ErrContextLost) { // after any other failure, work may still be running
 		// There is one try: the driver crashes on a handle that it has failed to unregister.
 		err = errors.Join(err, explain(r.driver.Do(func() error { return cuda.GraphicsUnregisterResource(r.handle) })))
 		if r.stream != nil {

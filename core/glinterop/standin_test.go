@@ -228,6 +228,27 @@ func TestStandInUnregisteringIsTriedOnce(t *testing.T) {
 	})
 }
 
+// The wait for the mapping's stream fails, or the one that puts it after another stream.
+func TestStandInAFailedWaitUnregistersNothing(t *testing.T) {
+	for _, call := range []string{"cuEventQuery", "cuStreamWaitEvent"} {
+		t.Run(call, func(t *testing.T) {
+			onStandIn(t, standin.Options{}, func(r *rig) {
+				shared, other := r.buffer(), coretest.Stream(t)
+				x := r.floats(shared)
+				r.Pause(other.Handle())
+				require.NoError(t, x.Fill(other, 1))
+				r.FailAlways(call, standin.Injected)
+				assert.ErrorIs(t, shared.Close(), standin.Injected)
+				assert.Zero(t, r.Count("cuGraphicsUnregisterResource"))
+				r.Heal()
+				r.Resume(other.Handle())
+				require.NoError(t, shared.Close())
+				assert.Empty(t, r.Live("Graphics"))
+			})
+		})
+	}
+}
+
 func TestStandInCapture(t *testing.T) {
 	onStandIn(t, standin.Options{}, func(r *rig) {
 		used, unused, idle := r.buffer(), r.buffer(), r.buffer()
