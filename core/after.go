@@ -76,14 +76,24 @@ func after(wait, release func() error) error {
 // After implements [bridge.Queue].
 func (s *lentStream) After(release func() error) error {
 	q := s.queue
-	if c := q.current.Load().capture; c != nil && c.postpone(q, func() error { return s.After(release) }) {
+	q.ref.Hold()
+	wait := func() error {
+		return after(s.Wait, func() error {
+			defer q.ref.Release()
+			return release()
+		})
+	}
+	// The goroutine that ends a capture must not inherit the wait.
+	if s.Postpone(func() error { life.Background(wait); return nil }) {
 		return nil
 	}
-	q.ref.Hold()
-	return after(s.Wait, func() error {
-		defer q.ref.Release()
-		return release()
-	})
+	return wait()
+}
+
+// Postpone implements [bridge.Queue].
+func (s *lentStream) Postpone(fn func() error) bool {
+	c := s.queue.current.Load().capture
+	return c != nil && c.postpone(s.queue, fn)
 }
 
 // Later implements [bridge.Queue].

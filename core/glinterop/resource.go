@@ -162,19 +162,15 @@ func (r *Resource) releaseMapping(m *mapping) error {
 // ends. The end of any other capture cannot be awaited on OpenGL's thread.
 func (r *Resource) finishPending(by caller) error {
 	r.mu.Lock()
+	defer r.mu.Unlock()
 	err := r.unmapIfDue(by)
 	if err == nil || !r.open.Load() && !canRetry(err) {
 		err = errors.Join(err, r.unregisterIfDue(by))
 	}
-	if !errors.Is(err, core.ErrCapturing) || r.stream.Queue.Branch().Timeline.Capture == nil {
-		r.mu.Unlock()
-		return err
+	if errors.Is(err, core.ErrCapturing) && r.stream.Queue.Postpone(func() error { return r.finishPending(byRelease) }) {
+		return nil
 	}
-	s := r.stream
-	s.Ref.Hold()
-	defer s.Ref.Release()
-	r.mu.Unlock()
-	return s.Queue.After(func() error { return r.finishPending(byRelease) })
+	return err
 }
 
 // canRetry reports whether a call failed only for its time or its thread.

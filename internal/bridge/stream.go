@@ -60,6 +60,9 @@ type Queue interface {
 	// Later runs release once the work submitted so far is done. It blocks for a few milliseconds
 	// at most, and then leaves the rest to another goroutine.
 	Later(release func() error) error
+	// Postpone has fn run by the goroutine that ends package graph's capture of the stream. It
+	// reports false if there is no such capture.
+	Postpone(fn func() error) bool
 	// Panics is where host callbacks report to this stream.
 	Panics() *hostfn.Panics
 	// BeginCapture runs begin, which starts the driver's capture, and from then

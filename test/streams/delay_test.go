@@ -445,6 +445,22 @@ func TestStandInBusyStreamsLeaveStagingMemoryForOthers(t *testing.T) {
 	})
 }
 
+func TestStandInACaptureInheritsNoWait(t *testing.T) {
+	onStandIn(t, standin.Options{}, func(r *rig) {
+		exported := must(must(tensor.Of(r.upload(r.a, 1)))(t).ToDLPack(&tensor.Streams{Consumer: r.b}))(t)
+		defer r.pause(r.b)()
+		r.returns(func() {
+			g, err := graph.Capture(r.a, func(*graph.Builder) error {
+				err := r.b.WaitStream(r.a)
+				exported.Delete()
+				testenv.AwaitBlocked(t)
+				return err
+			}, nil)
+			assert.NoError(t, errors.Join(err, g.Close()))
+		})
+	})
+}
+
 // hookedContext calls hook when it is first asked for its channel.
 type hookedContext struct {
 	context.Context
