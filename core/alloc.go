@@ -46,7 +46,11 @@ func allocContext[T any](ctx context.Context, stream *Stream, n int) (*Buffer[T]
 	case stream.queue.current.Load().capture != nil:
 		return nil, bridge.ErrSliceInCapture
 	case stream.queue.context.canDetach(ctx): // a MemoryResource takes no context
-		return detach(ctx, stream.queue.timeline, func() (*Buffer[T], error) { return alloc[T](ctx, stream, n) }, func(b *Buffer[T]) { life.Warn(b.Close()) })
+		b, err := detach(ctx, stream.queue.timeline, func() (*Buffer[T], error) { return alloc[T](ctx, stream, n) }, func(b *Buffer[T]) { life.Warn(b.Close()) })
+		if err == nil {
+			b.block.ref.Retrack()
+		}
+		return b, err
 	}
 	return alloc[T](ctx, stream, n)
 }

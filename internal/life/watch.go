@@ -71,6 +71,21 @@ func (r *Ref) TrackMemory(bytes int, kind string) {
 	}
 }
 
+// Retrack gives r, if it is tracked, the stack of the caller, for whom another goroutine has made it.
+func (r *Ref) Retrack() {
+	if !Tracking() {
+		return
+	}
+	records.Lock()
+	defer records.Unlock()
+	if record, ok := records.of[r]; ok {
+		record.Stack = stack.Caller(1)
+		records.of[r] = record
+		profile().Remove(r)
+		profile().Add(r, 2)
+	}
+}
+
 // Untrack takes r out of the profile and the records.
 func (r *Ref) Untrack() {
 	if !Tracking() {

@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/purecuda/purecuda/core/tensor"
 	"github.com/purecuda/purecuda/cuda"
 	"github.com/purecuda/purecuda/graph"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/life"
 	"github.com/purecuda/purecuda/internal/testing/gputest"
 	"github.com/purecuda/purecuda/internal/testing/standin"
@@ -250,5 +252,17 @@ func TestGPUUnusedPoolMemoryGoesBack(t *testing.T) {
 		t.Logf("it went back after %v", time.Since(start))
 		assert.Greater(t, time.Since(start), 9*time.Second)
 		assert.GreaterOrEqual(t, reserved(1), size, "a pool with a threshold is left alone")
+	})
+}
+
+func TestStandInACancellableUploadIsTrackedToItsCaller(t *testing.T) {
+	onStandIn(t, standin.Options{}, func(r *rig) {
+		x := coretest.Keep(core.UploadContext(t.Context(), r.a, []uint32{1}))(t)
+		record := life.Records()[bridge.HandleOf(x).Ref]
+		assert.Contains(t, record.Stack.String(), "core.UploadContext")
+		assert.Equal(t, 4, record.Bytes)
+		var profile strings.Builder
+		r.ok(core.TrackResources().WriteTo(&profile, 1))
+		assert.Contains(t, profile.String(), "core.UploadContext")
 	})
 }
