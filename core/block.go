@@ -161,7 +161,8 @@ func (b *block) streamAfter(work []order.Point, home *queue) *queue {
 
 // freeOn frees the memory in the order of q, and releases q.
 func (b *block) freeOn(q *queue) error {
-	if q.inUse() { // a free must neither wait nor be refused
+	// A free must neither wait nor be refused, and a user's resource may add work that needs room.
+	if q.inUse() || q.timeline.full() {
 		life.Background(func() error {
 			defer q.ref.Release()
 			return b.free(q)

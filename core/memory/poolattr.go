@@ -132,8 +132,9 @@ func (p *Pool) SetReuse(reuse Reuse) error {
 
 // Trim gives unused memory back to the system, but leaves the pool at least keep
 // bytes of what it has. A closed buffer counts as unused once its stream has been
-// waited for. If other streams were using it, or other goroutines its stream, it is freed
-// in the background and can take a moment longer. The driver may keep the memory of a shareable pool.
+// waited for. If other streams were using it, or its stream was full or in use by another
+// goroutine, it is freed in the background and can take a moment longer. The driver may keep
+// the memory of a shareable pool.
 func (p *Pool) Trim(keep int) error {
 	return p.withOwnPool(func(pool cuda.MemoryPool) error {
 		if keep < 0 {

@@ -141,6 +141,12 @@ var fullStreamScenarios = scenarios{
 		defer r.flood(r.pause(r.a), func() error { return x.Fill(r.a, 1) })()
 		r.returns(func() { assert.NoError(r.t, pool.Free(r.a, address, 8)) })
 	},
+	"ClosingABufferWhoseResourceAddsWork": func(r *rig) {
+		resource := wipingResource{must(r.dev.MemoryResource())(r.t)}
+		x, y := r.upload(r.a, 0), must(core.AllocFrom[uint32](r.a, resource, 1))(r.t)
+		defer r.flood(r.pause(r.a), func() error { return x.Fill(r.a, 1) })()
+		r.returns(func() { assert.NoError(r.t, y.Close()) })
+	},
 	"ClosingItsBuffers": func(r *rig) {
 		for _, s := range []*core.Stream{r.a, r.greenStreams(1)[0]} {
 			var buffers core.Group
@@ -153,6 +159,14 @@ var fullStreamScenarios = scenarios{
 			resume()
 		}
 	},
+}
+
+// wipingResource zeroes memory before it frees it.
+type wipingResource struct{ core.MemoryResource }
+
+func (w wipingResource) Free(stream *core.Stream, ptr cuda.DevicePtr, size int) error {
+	err := stream.Do(func(s cuda.Stream) error { return cuda.MemsetD8Async(ptr, 0, uint64(size), s) })
+	return errors.Join(err, w.MemoryResource.Free(stream, ptr, size))
 }
 
 func TestStandInAFullStream(t *testing.T) { fullStreamScenarios.onStandIn(t) }
