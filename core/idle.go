@@ -136,9 +136,9 @@ func whenIdle(contexts []*contextState, object life.Handle, destroy func() error
 	})
 }
 
-// awaitFrees waits for each stream that has freed pool memory since the last call, so that the
-// pools can reuse or release the memory. It leaves out an operation in progress, which may be the
-// one that needs the memory. It implements [mempool.AwaitFrees].
+// awaitFrees waits for each stream's last free of pool memory, so that the pools can reuse or
+// release the memory. It leaves out an operation in progress, which may be the one that needs the
+// memory. It implements [mempool.AwaitFrees].
 func awaitFrees(ctx context.Context) (err error) {
 	m := theMachine.value.Load()
 	if m == nil { // host memory needs no driver
@@ -152,7 +152,7 @@ func awaitFrees(ctx context.Context) (err error) {
 				continue
 			}
 			waits = append(waits, inBackground(func() error {
-				err := q.timeline.wait(ctx, submitted, true)
+				err := q.timeline.wait(ctx, min(freed, submitted), true)
 				if err == nil && freed <= submitted {
 					q.freed.CompareAndSwap(freed, 0)
 				}

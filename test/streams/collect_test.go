@@ -237,6 +237,19 @@ func TestStandInAFailedAllocationWaitsForFrees(t *testing.T) {
 
 func TestGPUAFailedAllocationWaitsForFrees(t *testing.T) { aloneOnGPU(t, allocateBehindAFree) }
 
+func TestStandInAFailedAllocationDoesNotWaitForWorkAfterTheFrees(t *testing.T) {
+	onStandIn(t, standin.Options{Memory: 64 << 20}, func(r *rig) {
+		const size = 40 << 20
+		coretest.Keep(core.Alloc[byte](r.b, size))(t)
+		r.ok(must(core.Alloc[byte](r.a, 1))(t).Close())
+		r.sync(r.a)
+		defer r.pause(r.a)()
+		r.fake.Forget()
+		assert.ErrorIs(t, second(core.Alloc[byte](r.b, size)), core.ErrOutOfMemory)
+		assert.Zero(t, r.fake.Count("cuEventQuery"))
+	})
+}
+
 func TestGPUUnusedPoolMemoryGoesBack(t *testing.T) {
 	aloneOnGPU(t, func(r *rig) {
 		const size = 1 << 30
