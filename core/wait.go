@@ -11,6 +11,7 @@ import (
 	"github.com/purecuda/purecuda/core/internal/relaxed"
 	"github.com/purecuda/purecuda/core/internal/stopped"
 	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/internal/cthread"
 	"github.com/purecuda/purecuda/internal/order"
 )
 
@@ -120,8 +121,9 @@ func (t *timeline) congested() bool {
 }
 
 // canDetach reports whether ctx can be cancelled, and another goroutine can work for the caller.
+// None can for a host callback, whose calls must fail.
 func (c *contextState) canDetach(ctx context.Context) bool {
-	return ctx.Done() != nil && !c.callerIsAwaited()
+	return ctx.Done() != nil && !c.callerIsAwaited() && !cthread.InCallback()
 }
 
 // mustDetach is canDetach for a call that is worth a goroutine only if it might block in the driver.

@@ -501,3 +501,13 @@ func TestStandInAnEventThatIsRecordedAgainKeepsItsDeadline(t *testing.T) {
 		})
 	})
 }
+
+func TestStandInACallbackDoesNotWaitForAnotherGoroutinesDriverCall(t *testing.T) {
+	onStandIn(t, standin.Options{}, func(r *rig) {
+		r.ok(r.a.Callback(func() {
+			assert.ErrorIs(t, second(core.UploadContext(t.Context(), r.a, []uint32{1})), core.ErrInCallback)
+		}))
+		r.sync(r.a)
+		assert.Zero(t, r.fake.Count("cuMemAllocFromPoolAsync"))
+	})
+}
