@@ -26,7 +26,8 @@ type SourceOrder uint8
 const (
 	// InStreamOrder reads the source after the stream's earlier work.
 	InStreamOrder SourceOrder = iota
-	// DuringCall reads the source before the call returns, after which it may change.
+	// DuringCall reads the source before the call returns, after which it may change. Unless
+	// the source is ordinary host memory, the call waits for the stream.
 	DuringCall
 	// AnyTime reads the source at any time until the stream has passed the copy.
 	AnyTime
@@ -127,7 +128,7 @@ type copyPlan struct {
 	sizes      []uint64
 	attributes runs[cuda.MemcpyAttributes]
 	duringCall []order.Use // the sources that are read during the call
-	pageable   bool        // the driver has ordinary host memory to copy in stream order
+	blocking   bool        // the driver might wait for the stream
 }
 
 type plannedCopy struct {
@@ -158,8 +159,13 @@ func (p *copyPlan) add(holds *life.Holds, t Transfer, options CopyOptions) error
 	case options.SourceOrder == AnyTime && len(read.Pending(nil)) > 0:
 		attributes.SrcAccessOrder = cuda.MemcpySrcAccessOrderStream // or it might overtake a write
 	}
-	p.pageable = p.pageable || dst.Placement().Kind == core.HostMemory ||
-		src.Placement().Kind == core.HostMemory && attributes.SrcAccessOrder == cuda.MemcpySrcAccessOrderStream
+	// The driver may wait to read ordinary host memory in stream order, and any other during the call.
+	if src.Placement().Kind == core.HostMemory {
+		p.blocking = p.blocking || attributes.SrcAccessOrder == cuda.MemcpySrcAccessOrderStream
+	} else {
+		p.blocking = p.blocking || options.SourceOrder == DuringCall
+	}
+	p.blocking = p.blocking || dst.Placement().Kind == core.HostMemory
 	p.attributes.add(len(p.copies), attributes)
 	p.copies = append(p.copies, plannedCopy{dst, src, len(*holds) / 2})
 	p.dsts, p.srcs, p.sizes = append(p.dsts, spanOf(dst).start), append(p.srcs, spanOf(src).start), append(p.sizes, uint64(dst.Len()))
@@ -169,10 +175,10 @@ func (p *copyPlan) add(holds *life.Holds, t Transfer, options CopyOptions) error
 // awaitTurn waits for writes that the driver might overtake, and for what it would itself
 // wait for while holding a thread and its locks.
 func (p *copyPlan) awaitTurn(stream *core.Stream, holds life.Holds) error {
-	if !p.pageable && len(p.duringCall) == 0 || stream.Capturing() {
+	if !p.blocking && len(p.duringCall) == 0 || stream.Capturing() {
 		return nil
 	}
-	if p.pageable {
+	if p.blocking {
 		uses := make([]order.Use, len(holds))
 		for i, h := range holds {
 			uses[i] = h.Use

@@ -335,6 +335,22 @@ func TestStandInCopiesOfOrdinaryMemoryWaitOutsideTheDriver(t *testing.T) {
 	})
 }
 
+func TestStandInABatchThatReadsDuringTheCallWaitsOutsideTheDriver(t *testing.T) {
+	onStandIn(t, standin.Options{}, func(r *rig) {
+		dst, src := r.upload(r.a, 0), r.upload(r.a, 6)
+		r.sync(r.a)
+		resume := r.pause(r.a)
+		r.fake.Forget()
+		r.waitsFor(func() {
+			assert.False(t, slices.ContainsFunc(r.calls(), func(name string) bool { return strings.HasPrefix(name, "cuMemcpy") }))
+			resume()
+		}, func() error {
+			return memory.CopyBatch(r.a, []memory.Transfer{{Dst: dst, Src: src}}, &memory.CopyOptions{SourceOrder: memory.DuringCall})
+		})
+		assert.Equal(t, []uint32{6}, r.read(r.a, dst))
+	})
+}
+
 func TestStandInACopyOfManyRowsKeepsItsDeadline(t *testing.T) {
 	onStandIn(t, standin.Options{Capacity: 1024}, func(r *rig) {
 		const rows, width = 1100, 2201
