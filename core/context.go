@@ -42,6 +42,7 @@ type contextState struct {
 
 	owner             *Context
 	lent              *Context // works for as long as the context lives
+	limited           *Context // lent, with a Do that takes a slot in setupThreads
 	lowest, highest   int      // stream priorities
 	legacy, perThread *Stream
 	greenSMs          atomic.Int32 // zero until it is needed
@@ -71,6 +72,7 @@ func newContext(c *contextState, destroy func() error) (*Context, error) {
 	c.owner, c.lent = &Context{contextState: c}, &Context{contextState: c}
 	*c.owner.state() = life.Handle{Value: uint64(c.handle), Ref: c.ref}
 	*c.lent.state() = life.Handle{Value: uint64(c.handle), Ref: c.ref, Lent: true}
+	c.limited = &Context{handleLink: c.lent.handleLink, contextState: c}
 	c.legacy, c.perThread = defaultStreams(c)
 	return c.owner, nil
 }
@@ -174,8 +176,12 @@ func (c *Context) Do(fn func() error) error {
 	}
 	defer c.unlock()
 	return probe.Here().Run(0, func() error {
-		if c.exclusive != nil {
+		switch {
+		case c.exclusive != nil:
 			return c.doAs(activeDo{holder: c.exclusive.holder}, fn)
+		case c == c.limited:
+			defer setupThreads.leave(setupThreads.enter(nil, nil))
+			return c.doAs(activeDo{}, fn)
 		}
 		return c.dev.explain(c.enter(func() error { return relaxed.Do(fn) }))
 	})
@@ -292,6 +298,8 @@ func (s *sharedContext) home() *contextState {
 }
 
 func (s *sharedContext) Do(fn func() error) error { return s.home().do(fn) }
+
+func (s *sharedContext) Limited() bridge.Linked[life.Handle] { return s.limited }
 
 func (s *sharedContext) Create(build, undo func() error) error {
 	return mempool.Retry(context.Background(), func() error {

@@ -65,12 +65,14 @@ func Load(code *ObjectCode) (*Library, error) {
 	m := &module{code: code, log: log, functions: map[string]*function{}, devices: map[*Device]*variables{}}
 	m.ptxParams = sync.OnceValue(func() map[string][]cxxtype.Type { return objfile.PTXParams(code.data) })
 	loaded := false
+	entered := setupThreads.enter(nil, nil)
 	err := relaxed.Do(func() error {
 		options, values, count := log.Options()
 		err := cuda.LibraryLoadData(&m.handle, unsafe.Pointer(&code.image()[0]), options, values, count, nil, nil, 0)
 		loaded = err == nil
 		return err
 	})
+	setupThreads.leave(entered)
 	if err != nil {
 		if loaded {
 			err = errors.Join(err, m.unloadNow())

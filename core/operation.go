@@ -22,7 +22,7 @@ import (
 // used, call the driver, unlock. [Op] is its public form. Each stream reuses one, under its lock.
 //
 // Locks are taken in this order: timeline.pacing, a green context's, a stream's, timeline.recording
-// or an event's, a slot in driverThreads, a graph's.
+// or an event's, a slot in driverThreads or setupThreads, a graph's.
 type operation struct {
 	order.Operation
 	queue    *queue

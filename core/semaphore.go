@@ -76,6 +76,10 @@ func (s *semaphore) release() {
 // driverThreads slot.
 var driverThreads, doThreads = newSemaphore(32), newSemaphore(32)
 
+// setupThreads is the limit for calls that make graphs, libraries and memory outside the pools. They
+// can be slow, so they take no slots that the streams' work needs.
+var setupThreads = newSemaphore(8)
+
 // enter waits for a slot or for either channel, and reports whether it took a slot.
 // A caller inside a Do already occupies a thread, so it does not wait.
 func (s *semaphore) enter(cancel, skip <-chan struct{}) bool {

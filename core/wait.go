@@ -91,7 +91,7 @@ func (t *timeline) reached(position order.Position) bool {
 	}
 	m, _ := t.find(position, order.Never)
 	defer releaseMarker(m)
-	return m == nil || finishedOrWarn(m.context.dev.explain(m.query()))
+	return m == nil || finishedOrWarn(m.context.call(m.query))
 }
 
 // spin polls event until it is done. It gives up with [cuda.ErrNotReady] after maxSpin, when ctx
@@ -116,7 +116,7 @@ func (c *contextState) spin(ctx context.Context, event awaitable) error {
 // congested reports whether adding to the stream might block, because a launch
 // queue is full or another goroutine has the stream or its green context.
 func (t *timeline) congested() bool {
-	return driverThreads.taken.Load() > 0 || doThreads.taken.Load() > 0 ||
+	return driverThreads.taken.Load() > 0 || doThreads.taken.Load() > 0 || setupThreads.taken.Load() > 0 ||
 		t.queue.op.isOpen() || t.queue.context.exclusive.busy() || t.full() || t.Backlog() > 64
 }
 

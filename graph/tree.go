@@ -74,7 +74,7 @@ func newRoot(ctx *core.Context) (*Graph, error) {
 // destroyIn runs destroy in ctx, or without it if that cannot be entered.
 func destroyIn(ctx *core.Context, destroy func() error) error {
 	ran := false
-	err := ctx.Do(func() error { ran = true; return destroy() })
+	err := bridge.Limited(ctx).Do(func() error { ran = true; return destroy() })
 	if !ran {
 		return errors.Join(err, destroy())
 	}
@@ -116,7 +116,7 @@ func (g *Graph) locked(fn func() error) error {
 
 // inContext runs fn with ctx current and g locked. The caller holds g.
 func (g *Graph) inContext(ctx *core.Context, fn func() error) error {
-	return ctx.Do(func() error {
+	return bridge.Limited(ctx).Do(func() error {
 		return g.locked(func() error {
 			if err := g.tree.checkCapture(); err != nil {
 				return err

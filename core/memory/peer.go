@@ -10,6 +10,7 @@ import (
 	"github.com/purecuda/purecuda/core/internal/relaxed"
 	"github.com/purecuda/purecuda/core/internal/unsupported"
 	"github.com/purecuda/purecuda/cuda"
+	"github.com/purecuda/purecuda/internal/bridge"
 )
 
 // EnablePeerAccess lets kernels on dev reach the memory that is on peer and comes
@@ -190,5 +191,5 @@ func inPrimary(dev *core.Device, fn func() error) error {
 	if err != nil {
 		return err
 	}
-	return c.Do(fn)
+	return bridge.Limited(c).Do(fn)
 }

@@ -13,6 +13,8 @@ import (
 type Context interface {
 	// Do runs fn with the context current.
 	Do(fn func() error) error
+	// Limited returns a *core.Context; see [Limited].
+	Limited() Linked[life.Handle]
 	// Create is Do for build, followed by undo if the thread cannot be restored.
 	// If build runs out of memory it is tried once more, as an allocation is.
 	Create(build, undo func() error) error
@@ -29,6 +31,16 @@ func HoldContext(holds *life.Holds, context Linked[life.Handle]) (Context, error
 		return nil, err
 	}
 	return handle.Ref.Subject.(Context), nil
+}
+
+// Limited returns a view of a *core.Context whose Do runs for only a few goroutines at once, so that
+// a slow driver cannot use up the process's threads. The function must not wait for a goroutine
+// that may be waiting for such a Do. A nil or closed context is returned as it is.
+func Limited[C Linked[life.Handle]](context C) C {
+	if handle := Of[life.Handle](context); handle.Usable() {
+		return handle.Ref.Subject.(Context).Limited().(C)
+	}
+	return context
 }
 
 // A Loan owns memory that must be given back on the goroutine that releases it last, such as a

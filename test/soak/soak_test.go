@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -26,6 +27,9 @@ func TestMain(m *testing.M) { gputest.Main(m) }
 
 const goroutines, intervals = 1000, 8
 
+// threadsInDriver is how many the manual says can be inside the driver.
+const threadsInDriver = 80
+
 func TestGPUSoak(t *testing.T) {
 	dev := coretest.Device(t)
 	setting := os.Getenv("PURECUDA_SOAK")
@@ -42,6 +46,8 @@ func TestGPUSoak(t *testing.T) {
 	for turn := range cycle { // loads the libraries and their kernels
 		require.NoError(t, s.work(turn))
 	}
+	threads := processStatus(t)["Threads"]
+	t.Logf("%d threads at the start", threads)
 	defer debug.SetGCPercent(debug.SetGCPercent(1))
 	core.SetWarningHandler(func(err error) { t.Error(err) })
 	defer core.SetWarningHandler(nil)
@@ -76,6 +82,7 @@ func TestGPUSoak(t *testing.T) {
 		assert.LessOrEqual(t, last.RssKiB, first.RssKiB+first.RssKiB/10)
 		assert.LessOrEqual(t, last.GoHeapKiB, first.GoHeapKiB+first.GoHeapKiB/10)
 		assert.LessOrEqual(t, last.DeviceMiB, first.DeviceMiB+32)
-		assert.LessOrEqual(t, last.Threads, first.Threads+first.Threads/10)
+		// Go keeps every thread that it has needed, so the count rises with each longer pause in the driver.
+		assert.LessOrEqual(t, last.Threads, threads+threadsInDriver+runtime.GOMAXPROCS(0))
 	}
 }

@@ -16,6 +16,8 @@ import (
 
 	"github.com/purecuda/purecuda/core"
 	"github.com/purecuda/purecuda/core/coretest"
+	"github.com/purecuda/purecuda/core/memory"
+	"github.com/purecuda/purecuda/graph"
 	"github.com/purecuda/purecuda/internal/testing/standin"
 	"github.com/purecuda/purecuda/internal/testing/testenv"
 )
@@ -85,6 +87,36 @@ func TestStandInCrowdOnOneStream(t *testing.T)   { onStandIn(t, shortQueues, cro
 func TestStandInCrowdOnManyStreams(t *testing.T) { onStandIn(t, shortQueues, crowd(200)) }
 func TestGPUCrowdOnOneStream(t *testing.T)       { aloneOnGPU(t, crowd(1), "GOMAXPROCS=16") }
 func TestGPUCrowdOnManyStreams(t *testing.T)     { aloneOnGPU(t, crowd(1000), "GOMAXPROCS=16") }
+
+// Each kind of call has a crowd of its own, and the driver answers none of them.
+func TestStandInCrowdInAStalledDriver(t *testing.T) {
+	onStandIn(t, shortQueues, func(r *rig) {
+		const each = 200
+		g, idle := coretest.Keep(graph.New(r.dev))(t), make([]*core.Stream, each)
+		for i := range idle {
+			idle[i] = must(r.dev.NewStream(nil))(t)
+			r.ok(idle[i].WaitStream(r.a), idle[i].Callback(func() {}), r.b.WaitStream(idle[i]))
+		}
+		closed := func(made io.Closer, err error) error { return errors.Join(err, made.Close()) }
+		resume := r.fake.Stall()
+		var all sync.WaitGroup
+		for _, call := range []func(i int) error{
+			func(i int) error { return idle[i].Close() },
+			func(int) error { return closed(core.AllocFrom[byte](r.a, memory.Pinned(), 1)) },
+			func(int) error { return closed(g.Instantiate(nil)) },
+			func(int) error { return closed(core.Load(r.code)) },
+		} {
+			for i := range each {
+				all.Go(func() { assert.NoError(t, call(i)) })
+			}
+			testenv.AwaitBlocked(t)
+		}
+		threads := pprof.Lookup("threadcreate").Count()
+		resume()
+		all.Wait()
+		assert.Less(t, threads, 100)
+	})
+}
 
 // A stream has a full launch queue and waiting copies, and stays paused until the
 // end. So a call that it delayed would never return.

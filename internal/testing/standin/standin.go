@@ -152,6 +152,13 @@ func (d *Driver) PauseAll() { d.set("pause_all", 1) }
 // ResumeAll undoes [Driver.PauseAll].
 func (d *Driver) ResumeAll() { d.set("pause_all", 0) }
 
+// Stall makes every call block until resume is called, as they can in the real
+// driver while it loads or unloads code.
+func (d *Driver) Stall() (resume func()) {
+	d.set("stall", 1)
+	return func() { d.set("stall", 0) }
+}
+
 // Pending returns the number of operations that streams have yet to finish.
 func (d *Driver) Pending() int { return int(d.Control("pending")) }
 

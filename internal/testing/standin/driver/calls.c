@@ -40,7 +40,18 @@ static bool matches(const char *name, const char *symbol) {
 	return n == 0 || (strncmp(name, symbol, n) == 0 && (symbol[n] == 0 || strncmp(symbol + n, "_v", 2) == 0));
 }
 
+static bool stalled;
+static pthread_cond_t unstalled = PTHREAD_COND_INITIALIZER;
+
+CONTROL(stall, int on) {
+	LOCKED();
+	stalled = on;
+	return pthread_cond_broadcast(&unstalled);
+}
+
 CUresult admit(Site *site) {
+	while (stalled)
+		pthread_cond_wait(&unstalled, &lock);
 	symbol = site->symbol;
 	entered_in = current_context();
 	detail[0] = 0;
