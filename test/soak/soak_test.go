@@ -82,7 +82,7 @@ func TestGPUSoak(t *testing.T) {
 		assert.LessOrEqual(t, last.RssKiB, first.RssKiB+first.RssKiB/10)
 		assert.LessOrEqual(t, last.GoHeapKiB, first.GoHeapKiB+first.GoHeapKiB/10)
 		assert.LessOrEqual(t, last.DeviceMiB, first.DeviceMiB+32)
-		// Go keeps every thread that it has needed, so the count rises with each longer pause in the driver.
+		assert.LessOrEqual(t, last.Threads, first.Threads+first.Threads/10)
 		assert.LessOrEqual(t, last.Threads, threads+threadsInDriver+runtime.GOMAXPROCS(0))
 	}
 }
