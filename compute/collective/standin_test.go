@@ -91,14 +91,19 @@ func (m *machine) each(fn func(p *process)) {
 func (m *machine) sum(comms []*collective.Comm, before func()) []*core.Buffer[int32] {
 	x := sequence(3, func(i int) *core.Buffer[int32] { return upload(m, m.streams[i], int32(i+1)) })
 	before()
-	require.NoError(m, collective.Group(comms, func(comms []*collective.Comm) (err error) {
+	require.NoError(m, m.groupSum(comms, x))
+	return x
+}
+
+// groupSum all-reduces each rank's element of x in place, as one group.
+func (m *machine) groupSum(comms []*collective.Comm, x []*core.Buffer[int32]) error {
+	return collective.Group(comms, func(comms []*collective.Comm) (err error) {
 		for _, comm := range comms {
 			i := comm.Rank()
 			err = errors.Join(err, collective.AllReduce(m.ctx, m.streams[i], x[i], x[i], collective.Sum, comm))
 		}
 		return err
-	}))
-	return x
+	})
 }
 
 // pause holds up a stream, as a collective does that waits for a peer.
@@ -126,14 +131,7 @@ func TestAGroupBesideWorkOnTwoRanks(t *testing.T) {
 	op, err := m.streams[1].Begin()
 	require.NoError(t, err)
 	var group sync.WaitGroup
-	group.Go(func() {
-		assert.NoError(t, collective.Group(comms, func(comms []*collective.Comm) (err error) {
-			for i, comm := range comms {
-				err = errors.Join(err, collective.AllReduce(m.ctx, m.streams[i], x[i], x[i], collective.Sum, comm))
-			}
-			return err
-		}))
-	})
+	group.Go(func() { assert.NoError(t, m.groupSum(comms, x)) })
 	testenv.AwaitBlocked(t)
 	op.Read(x[0])
 	assert.NoError(t, op.Do(func(cuda.Stream) error { return nil }))
@@ -159,12 +157,7 @@ func TestAGroupWaitsForRoomWithNoStreamLocked(t *testing.T) {
 	testenv.AwaitBlocked(t)
 	var added atomic.Bool
 	waiting.Go(func() {
-		assert.NoError(t, collective.Group(comms, func(comms []*collective.Comm) (err error) {
-			for i, comm := range comms {
-				err = errors.Join(err, collective.AllReduce(m.ctx, m.streams[i], x[i], x[i], collective.Sum, comm))
-			}
-			return err
-		}))
+		assert.NoError(t, m.groupSum(comms, x))
 		added.Store(true)
 	})
 	testenv.AwaitBlocked(t)
