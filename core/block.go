@@ -125,7 +125,7 @@ func (b *block) awaitIfBorrowed() error {
 	err := outcomeOfAll(slices.DeleteFunc(b.use().With(order.Lifetime).Pending(nil), func(p order.Point) bool {
 		return p.Timeline.Capture != nil || !p.Submitted()
 	}))
-	if errors.Is(err, ErrCapturing) { // other code's, until whose end Destroy keeps the owner
+	if errors.Is(err, ErrCapturing) { // other code is capturing the stream; the owner stays open until that ends
 		return nil
 	}
 	return err
@@ -162,7 +162,7 @@ func (b *block) streamAfter(work []order.Point, home *queue) *queue {
 // freeOn frees the memory in the order of q, and releases q.
 func (b *block) freeOn(q *queue) error {
 	// A free must neither wait nor be refused, and a user's resource may add work that needs room.
-	if q.inUse() || q.timeline.full() {
+	if q.inUse() {
 		life.Background(func() error {
 			defer q.ref.Release()
 			return b.free(q)

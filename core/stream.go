@@ -180,10 +180,10 @@ func (s *lentStream) Stream() bridge.Linked[bridge.Stream] { return (*Stream)(s)
 // Panics implements [bridge.Queue].
 func (s *lentStream) Panics() *hostfn.Panics { return &s.queue.panics }
 
-// inUse reports whether an operation might have to wait for another, or might be refused because
-// the caller is in a Do.
+// inUse reports whether an operation might have to wait, for room or for another, or might
+// be refused because the caller is in a Do.
 func (q *queue) inUse() bool {
-	if green := q.context.exclusive; !green.held() && (green.busy() || len(enclosingDos()) > 0) {
+	if green := q.context.exclusive; q.timeline.full() || !green.held() && (green.busy() || len(enclosingDos()) > 0) {
 		return true
 	}
 	if !q.mu.TryLock() {
