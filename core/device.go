@@ -26,7 +26,7 @@ type Device struct {
 	builtin    lazy[MemoryResource]
 	resource   atomic.Pointer[MemoryResource]
 	streams    streamSet
-	noCapture  *semaphore                 // of one; its holder keeps captures from beginning
+	noCapture  *semaphore                 // a lock that can be cancelled; its holder keeps captures from beginning
 	captures   int                        // the streams that package graph is capturing; guarded by noCapture
 	fault      atomic.Pointer[FaultError] // the first that was seen
 }

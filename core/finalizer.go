@@ -12,8 +12,8 @@ import (
 // become unreachable together. The buffer itself is left free for its user's runtime.SetFinalizer.
 type finalizer struct{ ref atomic.Pointer[life.Ref] }
 
-// finalizers has those of closed buffers, still set. Setting and clearing one for each buffer
-// would cost a third of what the driver takes to allocate and free.
+// finalizers is a pool, so that runtime.SetFinalizer is called once for many buffers. Setting and
+// clearing one for each buffer would cost a third of what the driver takes to allocate and free.
 var finalizers = sync.Pool{New: func() any {
 	f := new(finalizer)
 	runtime.SetFinalizer(f, (*finalizer).run)

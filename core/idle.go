@@ -62,7 +62,7 @@ func (c *contextState) synchronize(ctx context.Context) (err error) {
 func (c *contextState) markAll(ctx context.Context) (m *marker, err error) {
 	work := c.unfinished((*order.Timeline).Submitted)
 	if !c.dev.machine.version.AtLeast(12, 5) {
-		// The driver's wait holds a thread, so it is left only other code's work.
+		// cuCtxSynchronize holds a thread, so first wait in Go for the work that is known here.
 		if err := c.unlessCapturing(ctx, func() error { return nil }); err != nil {
 			return nil, err
 		}

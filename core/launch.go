@@ -45,8 +45,8 @@ func (k *Kernel) Launch(stream *Stream, config LaunchConfig, args ...any) error 
 	}
 	o, function, unnamed, err := k.beginLaunch(stream, &config, args)
 	if err == nil {
-		// These are submit's two halves. After a long driver call the processor mispredicts
-		// every return, so making it from this frame saves over 1% of a launch.
+		// This does what operation.submit does, but calls the driver from this frame. After a long
+		// driver call the processor mispredicts every return, so that saves over 1% of a launch.
 		enqueue := func() error {
 			if !k.state().Ref.Lives() { // and otherwise its library is unloaded after this operation
 				return errKernelClosed

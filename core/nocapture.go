@@ -77,8 +77,8 @@ func (d *Device) checkForeignCaptures() error {
 	return nil
 }
 
-// peekIfCapturing is askIfCapturing for a caller that neither holds the stream nor can wait for its
-// green context. A driver that wants that context to be current counts as saying no.
+// peekIfCapturing reports whether other code is capturing the stream. The caller need not hold the
+// stream, and does not wait for its green context: if the driver needs that current, the answer is no.
 func (q *queue) peekIfCapturing() (bool, error) {
 	q.timeline.sealing.Lock() // a timeline is sealed before its stream is destroyed
 	defer q.timeline.sealing.Unlock()

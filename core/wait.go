@@ -126,8 +126,9 @@ func (c *contextState) canDetach(ctx context.Context) bool {
 	return ctx.Done() != nil && !c.callerIsAwaited() && !cthread.InCallback()
 }
 
-// mustDetach is canDetach for a call that is worth a goroutine only if it might block in the driver.
-// The answer can be out of date at once, so the caller still locks the stream with ctx.
+// mustDetach reports whether to add work to the stream from another goroutine, because ctx can be
+// cancelled and the call might block in the driver. The answer can be out of date at once, so the
+// caller still locks the stream with ctx.
 func (t *timeline) mustDetach(ctx context.Context) bool {
 	return t.queue.context.canDetach(ctx) && t.congested()
 }
